@@ -45,6 +45,7 @@ struct State {
   std::set<VkDevice> lost;
   std::map<VkDeviceMemory, Memory> memories;
   uint64_t budget = UINT64_MAX;
+  uint64_t held_by_others = 0;
   bool holding = false;
   std::vector<Submission> held;
   std::string failing;  // the start of a name
@@ -163,11 +164,27 @@ void present_memory(VkPhysicalDeviceMemoryProperties& memory) {
        {256 << 20, VK_MEMORY_HEAP_DEVICE_LOCAL_BIT}}};
 }
 
+// As on AMD's cards, the budget is reported and not enforced.
+void present_budget(VkPhysicalDeviceMemoryProperties2& properties) {
+  auto* out = static_cast<VkPhysicalDeviceMemoryBudgetPropertiesEXT*>(properties.pNext);
+  if (!out) return;
+  Lock lock(state.mutex);
+  const VkPhysicalDeviceMemoryProperties& memory = properties.memoryProperties;
+  for (uint32_t heap = 0; heap < memory.memoryHeapCount; ++heap) {
+    uint64_t size = memory.memoryHeaps[heap].size;
+    out->heapBudget[heap] = size - std::min(size - 1, state.held_by_others);
+    out->heapUsage[heap] = 0;
+  }
+  for (const auto& [handle, one] : state.memories)
+    out->heapUsage[memory.memoryTypes[one.type].heapIndex] += one.size;
+}
+
 void present_device(VkPhysicalDeviceProperties& device) {
   if (!state.discrete) return;
   device.deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
   device.limits.minStorageBufferOffsetAlignment = device.limits.minUniformBufferOffsetAlignment = 256;
   device.limits.nonCoherentAtomSize = kAtom;
+  device.limits.maxComputeWorkGroupCount[0] = INT32_MAX;
 }
 
 VkResult allocate(VkDevice device, const VkMemoryAllocateInfo* wanted, const VkAllocationCallbacks*,
@@ -257,7 +274,7 @@ const auto& kHooks = *new std::map<std::string, PFN_vkVoidFunction>{
     THEN(vkGetPhysicalDeviceProperties, present_device(*out)),
     THEN(vkGetPhysicalDeviceProperties2, present_device(out->properties)),
     THEN(vkGetPhysicalDeviceMemoryProperties, present_memory(*out)),
-    THEN(vkGetPhysicalDeviceMemoryProperties2, present_memory(out->memoryProperties)),
+    THEN(vkGetPhysicalDeviceMemoryProperties2, present_memory(out->memoryProperties), present_budget(*out)),
     HOOK(vkAllocateMemory, allocate), HOOK(vkFreeMemory, free_memory), HOOK(vkMapMemory, map),
     HOOK(vkUnmapMemory, [](VkDevice, VkDeviceMemory) {}),
     HOOK(vkFlushMappedMemoryRanges, synchronize<false>), HOOK(vkInvalidateMappedMemoryRanges, synchronize<true>),
@@ -330,6 +347,8 @@ EXPORT void faulty_fail(const char* name, int64_t skip, int64_t failures) {
 }
 
 EXPORT void faulty_budget(uint64_t bytes) { Lock(state.mutex), state.budget = bytes; }
+
+EXPORT void faulty_share(uint64_t bytes) { Lock(state.mutex), state.held_by_others = bytes; }
 
 EXPORT void faulty_hold(bool holding) {
   Lock lock(state.mutex);

@@ -38,6 +38,7 @@ class FaultyDriver:
 
     With FAULTY_DRIVER_DISCRETE set too, the driver presents a discrete GPU: memory type 0 is device-local
     and cannot be mapped, 1 is the host's, 2 is cached but not coherent, 3 is a small mappable window.
+    It allows 2**31 - 1 workgroups along x.
     """
 
     def __init__(self):
@@ -55,6 +56,10 @@ class FaultyDriver:
 
     def limit_memory(self, total_bytes):
         self._library.faulty_budget(ctypes.c_uint64(total_bytes))
+
+    def share_memory(self, held_bytes):
+        """Report that other processes hold so much of each heap. Allocations succeed all the same."""
+        self._library.faulty_share(ctypes.c_uint64(held_bytes))
 
     def hold(self):
         """Accept submissions, but start none until release()."""

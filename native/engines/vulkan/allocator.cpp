@@ -103,16 +103,22 @@ std::unique_ptr<Buffer> Allocator::create_buffer(uint64_t size, Memory memory) {
   // Whole atoms, so that invalidating one buffer touches no other; whole cache lines, for the host's sake.
   uint64_t alignment =
       std::max<uint64_t>({needs.alignment, vk_.physical.properties.limits.nonCoherentAtomSize, 256});
+  uint64_t most_room = 0;
   for (uint32_t type : types_for(memory, needs.memoryTypeBits)) {
     std::optional<Piece> piece = take(type, round_up(needs.size, alignment), alignment);
-    if (!piece) continue;
+    if (!piece) {
+      most_room = std::max(most_room, room_in(memory_.memoryTypes[type].heapIndex));
+      continue;
+    }
     auto allocation = std::make_unique<Allocation>(*this, std::move(buffer), *piece, memory);
     allocation->size = size;
     check(vk_.BindBufferMemory(vk_.device, allocation->handle, piece->block->memory, piece->offset),
           "vkBindBufferMemory");
     return allocation;
   }
-  fail(ErrorKind::out_of_memory, "No Vulkan memory heap has room.");
+  if (most_room >= needs.size) fail(ErrorKind::out_of_memory, "The driver refused to allocate it.");
+  fail(ErrorKind::out_of_memory, "Only ", most_room,
+       " bytes are free. Other processes and Devices may hold some.");
 }
 
 std::optional<Allocator::Piece> Allocator::take(uint32_t type, uint64_t size, uint64_t alignment) {
@@ -141,10 +147,26 @@ std::optional<Allocator::Piece> Allocator::take(uint32_t type, uint64_t size, ui
   return carve(std::prev(blocks_.end()));
 }
 
+// Some drivers grant more than a heap holds. They fail when it is touched, or move it to system memory.
+uint64_t Allocator::room_in(uint32_t heap) const {
+  const VkMemoryHeap& whole = memory_.memoryHeaps[heap];
+  uint64_t room = whole.size - reserved_[heap];
+  // A budget of system memory is only advice, as the kernel can make room there.
+  bool video = vk_.physical.adapter.kind == "discrete" && whole.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT;
+  if (!video || !vk_.physical.has_extension(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME)) return room;
+  VkPhysicalDeviceMemoryBudgetPropertiesEXT now{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+  VkPhysicalDeviceMemoryProperties2 properties{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, &now};
+  vk_.instance.GetPhysicalDeviceMemoryProperties2(vk_.physical.handle, &properties);
+  uint64_t budget = now.heapBudget[heap];
+  // NVK reports nine tenths of what there is, which would waste a tenth of a card that nobody else uses.
+  if (vk_.properties.driver.driverID == VK_DRIVER_ID_MESA_NVK) budget += budget / 9;
+  return std::min(room, budget - std::min(budget, now.heapUsage[heap]));
+}
+
 bool Allocator::add_block(uint32_t type, uint64_t size, bool shared) {
-  // Some drivers grant more than the heap holds, and fail only when it is touched.
   uint32_t heap = memory_.memoryTypes[type].heapIndex;
-  if (reserved_[heap] + size > memory_.memoryHeaps[heap].size) return false;
+  if (size > room_in(heap)) return false;
   VkMemoryAllocateInfo info{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, nullptr, size, type};
   Block block{{}, type, size, 0, shared};
   try {

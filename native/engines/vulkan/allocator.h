@@ -45,6 +45,7 @@ class Allocator {
 
   std::vector<uint32_t> types_for(Memory memory, uint32_t allowed) const;
   std::optional<Piece> take(uint32_t type, uint64_t size, uint64_t alignment);
+  uint64_t room_in(uint32_t heap) const;
   bool add_block(uint32_t type, uint64_t size, bool shared);
   void give_back(const Piece& piece);
   VkMemoryPropertyFlags flags(uint32_t type) const { return memory_.memoryTypes[type].propertyFlags; }
