@@ -29,7 +29,7 @@ nb::dict describe(const Adapter& adapter) {
   GPULANE_LIMIT(max_workgroup_memory_bytes);
   GPULANE_LIMIT(max_workgroup_threads);
   GPULANE_LIMIT(max_workgroup_size);
-  GPULANE_LIMIT(max_workgroups);
+  GPULANE_LIMIT(max_workgroup_count);
 #undef GPULANE_LIMIT
   nb::list matrices;
   for (const auto& c : adapter.subgroup_matrices)

@@ -24,7 +24,7 @@ struct Limits {
   uint32_t max_workgroup_memory_bytes = 0;
   uint32_t max_workgroup_threads = 0;
   std::array<uint32_t, 3> max_workgroup_size{};
-  uint32_t max_workgroups = 0;  // in each dimension
+  std::array<uint32_t, 3> max_workgroup_count{};
 };
 
 struct SubgroupMatrixConfig {

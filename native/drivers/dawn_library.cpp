@@ -96,7 +96,8 @@ Limits limits_of(WGPUAdapter handle) {
       .max_workgroup_threads = l.maxComputeInvocationsPerWorkgroup,
       .max_workgroup_size = {l.maxComputeWorkgroupSizeX, l.maxComputeWorkgroupSizeY,
                              l.maxComputeWorkgroupSizeZ},
-      .max_workgroups = l.maxComputeWorkgroupsPerDimension,
+      .max_workgroup_count = {l.maxComputeWorkgroupsPerDimension, l.maxComputeWorkgroupsPerDimension,
+                              l.maxComputeWorkgroupsPerDimension},
   };
 }
 

@@ -62,7 +62,7 @@ Limits limits_of(const VkPhysicalDeviceProperties& core, const VulkanProperties&
         limits.max_workgroup_threads, uint64_t{size} * more.v13.maxComputeWorkgroupSubgroups));
   }
   std::copy_n(vk.maxComputeWorkGroupSize, 3, limits.max_workgroup_size.begin());
-  limits.max_workgroups = *std::min_element(vk.maxComputeWorkGroupCount, vk.maxComputeWorkGroupCount + 3);
+  std::copy_n(vk.maxComputeWorkGroupCount, 3, limits.max_workgroup_count.begin());
   return limits;
 }
 

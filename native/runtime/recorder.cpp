@@ -9,7 +9,7 @@ using Kind = Port::Kind;
 
 // Drivers may hang or crash on counts above their limit, so counts from the GPU go through this.
 constexpr const char* kGuardSource = R"(
-struct Rule { size: vec3u, first: u32, axes: u32, limit: u32 }
+struct Rule { size: vec3u, first: u32, limit: vec3u, axes: u32 }
 @group(0) @binding(0) var<storage, read> given: array<u32>;
 @group(0) @binding(1) var<storage, read_write> guarded: array<u32, 7>;
 @group(0) @binding(2) var<uniform> rule: Rule;
@@ -19,7 +19,7 @@ fn guard_counts() {
   var counts = vec3u(1);
   for (var axis = 0u; axis < rule.axes; axis++) { counts[axis] = given[rule.first + axis]; }
   let workgroups = counts / rule.size + vec3u(counts % rule.size != vec3u(0));
-  let refused = any(workgroups > vec3u(rule.limit));
+  let refused = any(workgroups > rule.limit);
   let run = select(workgroups, vec3u(0), refused);
   guarded = array(run.x, run.y, run.z, u32(refused), counts.x, counts.y, counts.z);
 }
@@ -89,12 +89,9 @@ RecordedStep Recorder::guard_for(RecordedStep& step, const Extent& extent) {
   uint64_t start = round_down(given.offset, limits.storage_alignment_bytes);
   std::array<uint32_t, 3> size{1, 1, 1};
   if (extent.threads) size = step.kernel->signature().workgroup_size;
-  const uint32_t rule[8] = {size[0],
-                            size[1],
-                            size[2],
-                            static_cast<uint32_t>((given.offset - start) / 4),
-                            static_cast<uint32_t>(given.bytes / 4),
-                            limits.max_workgroups};
+  std::array<uint32_t, 3> limit = most_workgroups(*step.kernel);
+  const uint32_t rule[8] = {size[0],  size[1],  size[2],  static_cast<uint32_t>((given.offset - start) / 4),
+                            limit[0], limit[1], limit[2], static_cast<uint32_t>(given.bytes / 4)};
   auto rule_bytes = std::as_bytes(std::span(rule));
 
   RecordedStep guard{

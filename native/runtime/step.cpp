@@ -161,17 +161,26 @@ Step make_step(const Call& call, const Queue& queue, uint64_t recorder, Placer& 
   return step;
 }
 
+std::array<uint32_t, 3> most_workgroups(const Kernel& kernel) {
+  std::array<uint32_t, 3> most = kernel.queue->adapter.limits.max_workgroup_count;
+  for (size_t axis = 0; axis < 3; ++axis)
+    most[axis] = std::min(most[axis], UINT32_MAX / kernel.signature().workgroup_size[axis]);
+  return most;
+}
+
 std::array<uint32_t, 3> workgroups_for(const Kernel& kernel, bool threads, std::array<uint64_t, 3> counts) {
-  uint32_t limit = kernel.queue->adapter.limits.max_workgroups;
+  std::array<uint32_t, 3> most = most_workgroups(kernel);
   std::array<uint32_t, 3> workgroups{};
   for (size_t axis = 0; axis < 3; ++axis) {
     uint64_t needed =
         threads ? divide_up(counts[axis], kernel.signature().workgroup_size[axis]) : counts[axis];
-    if (needed > limit) {
+    if (needed > most[axis]) {
+      bool by_device = most[axis] == kernel.queue->adapter.limits.max_workgroup_count[axis];
       fail(ErrorKind::argument, "The kernel ", quote(kernel.label), " is asked for ", needed,
            " workgroups along ", std::string(1, "xyz"[axis]),
-           threads ? concat(" (", counts[axis], " threads)") : "", ", but the device's limit is ", limit,
-           ". Spread them over two axes.");
+           threads ? concat(" (", counts[axis], " threads)") : "",
+           by_device ? ", but the device's limit is " : ", but threads have 32-bit ids, so its limit is ",
+           most[axis], ". Spread them over two axes.");
     }
     workgroups[axis] = static_cast<uint32_t>(needed);
   }

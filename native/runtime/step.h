@@ -56,6 +56,9 @@ class Placer {
 // An extent that is not plain numbers is left to the caller.
 Step make_step(const Call& call, const Queue& queue, uint64_t recorder, Placer& placer);
 
+// Along each axis: the device's limit, or fewer if that many workgroups would hold 2^32 threads or more.
+std::array<uint32_t, 3> most_workgroups(const Kernel& kernel);
+
 // These throw argument errors.
 std::array<uint32_t, 3> workgroups_for(const Kernel& kernel, bool threads, std::array<uint64_t, 3> counts);
 [[noreturn]] void refuse_name(const Kernel& kernel, std::string_view name);

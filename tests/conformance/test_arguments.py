@@ -182,6 +182,6 @@ def test_wrong_extents(dev, dispatch, extent):
 
 
 def test_too_many_workgroups(dev, dispatch):
-    limit = dev.limits.max_workgroups
+    limit = dev.limits.max_workgroup_count[1]
     with pytest.raises(ArgumentError, match=f"{limit + 1} workgroups along y.* limit is {limit}"):
         dispatch(dev.kernel(GRID), {"y": dev.zeros(3, "u4")}, threads=(1, 2 * limit + 1))

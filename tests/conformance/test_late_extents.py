@@ -24,9 +24,9 @@ def test_threads_from_a_scalar(dev):
         assert graph.run({"n": count})["y"].sum() == 2 * rounded + count
     with pytest.raises(ArgumentError, match="'n' is negative"):
         graph.run({"n": -1})
-    if dev.limits.max_workgroups < 2**31 - 1:
+    if dev.limits.max_workgroup_count[0] < 2**31 - 1:
         with pytest.raises(ArgumentError, match="device's limit"):
-            graph.run({"n": dev.limits.max_workgroups + 1})
+            graph.run({"n": dev.limits.max_workgroup_count[0] + 1})
     with pytest.raises(ArgumentError, match="f32 scalar"):
         rec.dispatch(dev.kernel(INCREMENT), {"y": y}, threads=rec.scalar("f", np.float32))
 
@@ -45,7 +45,7 @@ def test_workgroups_that_the_gpu_computed(dev, barriers):
     with pytest.raises(ArgumentError, match=f"'late' did not run.* {2**32 - 1} workgroups"):
         refused.wait()
     with pytest.raises(ArgumentError, match="did not run"):
-        graph.run({"n": dev.limits.max_workgroups + 1})
+        graph.run({"n": min(dev.limits.max_workgroup_count[0] + 1, 2**26)})
     graph.run({"n": 0})
     assert y.read().reshape(4, 64).mean(axis=1).tolist() == [2, 1, 0, 0]
     assert graph.labels == ("main", "late")

@@ -15,7 +15,11 @@ from . import dawn
 
 @dataclass(frozen=True)
 class Limits:
-    """The most that an adapter allows. `max_workgroups` is along each axis of a dispatch."""
+    """The most that an adapter allows.
+
+    `max_workgroup_count` is the most workgroups of a dispatch along x, y and z. `max_workgroups` is the least
+    of the three, and so holds along any axis.
+    """
 
     max_buffer_bytes: int
     max_storage_binding_bytes: int
@@ -30,6 +34,7 @@ class Limits:
     max_workgroup_threads: int
     max_workgroup_size: tuple[int, int, int]
     max_workgroups: int
+    max_workgroup_count: tuple[int, int, int]
 
 
 @dataclass(frozen=True)
@@ -93,7 +98,8 @@ def survey() -> Survey:
 def describe(adapter: _core.Adapter, index: int, gpu_id: str | None) -> AdapterInfo:
     fields = adapter.describe()
     limits = fields["limits"]
-    fields["limits"] = Limits(**{**limits, "max_workgroup_size": tuple(limits["max_workgroup_size"])})
+    limits |= {name: tuple(limits[name]) for name in ("max_workgroup_size", "max_workgroup_count")}
+    fields["limits"] = Limits(**limits, max_workgroups=min(limits["max_workgroup_count"]))
     fields["features"] = frozenset(fields["features"])
     fields["subgroup_matrices"] = tuple(SubgroupMatrixConfig(*row) for row in fields["subgroup_matrices"])
     return AdapterInfo(index=index, gpu_id=gpu_id, **fields)

@@ -24,7 +24,9 @@ def binding_bytes(dev: gpulane.Device) -> int:
 
 def grid(dev: gpulane.Device, workgroups: int) -> tuple[int, int]:
     """At least this many workgroups, in the two dimensions that wgsl/grid.wgsl unfolds."""
-    height = ceil_div(workgroups, dev.limits.max_workgroups)
+    # A row's threads must have 32-bit ids, however large the workgroups are.
+    widest = min(dev.limits.max_workgroup_count[0], (2**32 - 1) // dev.limits.max_workgroup_threads)
+    height = ceil_div(workgroups, widest)
     return ceil_div(workgroups, height), height
 
 
