@@ -1,25 +1,14 @@
 """Run the tests in every configuration; or, with arguments, run pytest once with them."""
 
 import os
-import shutil
-import subprocess
 import sys
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from .. import apt, conda, project, venv
-from ..shell import DEV, ROOT, Failure, call, left_out, say
+from ..passes import Pass, run_two_at_a_time
+from ..shell import DEV, Failure, call, left_out
 
 _SWIFTSHADER = "usr/lib/chromium/vk_swiftshader_icd.json"
-
-
-@dataclass(frozen=True)
-class Pass:
-    """One run of pytest."""
-
-    title: str
-    options: list[str]
-    env: dict[str, str] = field(default_factory=dict)
 
 
 def environment() -> dict[str, str]:
@@ -66,42 +55,9 @@ def _conformance_passes(env: dict[str, str]) -> list[Pass]:
     return passes
 
 
-def _run_two_at_a_time(passes: list[Pass], env: dict[str, str]) -> list[str]:
-    """Run each pass in its own process and folder, print each as it ends, and return those that failed."""
-    logs = DEV / "test-logs"
-    shutil.rmtree(logs, ignore_errors=True)
-    logs.mkdir()
-    waiting, failed = list(enumerate(passes)), []
-    running: dict[int, tuple[subprocess.Popen[bytes], Pass, Path]] = {}
-    try:
-        while waiting or running:
-            while waiting and len(running) < 2:
-                index, one = waiting.pop(0)
-                say(f"Started: {one.title}")
-                log = logs / f"{index}.log"
-                command = [venv.PYTHON, "-m", "pytest", "-p", "no:cacheprovider", *one.options]
-                with open(log, "wb") as output:
-                    merged = {**os.environ, **env, **one.env}
-                    child = subprocess.Popen(command, cwd=ROOT, env=merged, stdout=output, stderr=output)
-                running[child.pid] = (child, one, log)
-            pid, status = os.wait()
-            if pid in running:
-                child, one, log = running.pop(pid)
-                child.returncode = os.waitstatus_to_exitcode(status)
-                say(f"{'FAILED' if child.returncode else 'Passed'}: {one.title}")
-                print(log.read_text(errors="replace"), flush=True)
-                if child.returncode:
-                    failed.append(one.title)
-    finally:
-        for child, _, _ in running.values():
-            child.terminate()
-            child.wait()
-    return failed
-
-
 def run(arguments: list[str]) -> None:
     env = environment()
     if arguments:
         call(venv.PYTHON, "-m", "pytest", *arguments, env=env)
-    elif failed := _run_two_at_a_time([Pass("every test", []), *_conformance_passes(env)], env):
-        raise Failure(f"failed: {'; '.join(failed)}")
+    else:
+        run_two_at_a_time([Pass("every test", []), *_conformance_passes(env)], env, DEV / "test-logs")
