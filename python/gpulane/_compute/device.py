@@ -29,7 +29,7 @@ from .stats import CacheStats, Counters, MemoryStats
 if TYPE_CHECKING:
     from .waiting import Watcher
 
-_DEBUG_SWITCHES = ("staging", "noncoherent", "align256", "uncached")
+_DEBUG_SWITCHES = ("staging", "noncoherent", "align256", "uncached", "unexecuted")
 _MOST_TAGS = 65_536
 _LONGEST_SPIN_S = 0.05
 
@@ -290,4 +290,5 @@ def _features(require: object) -> frozenset[str]:
 
 def _debug_switches() -> dict[str, bool]:
     given = os.environ.get("GPULANE_DEBUG", "").replace(",", " ").split()
-    return {values.choice("A switch in GPULANE_DEBUG", name, _DEBUG_SWITCHES): True for name in given}
+    names = [values.choice("A switch in GPULANE_DEBUG", name, _DEBUG_SWITCHES) for name in given]
+    return {name: True for name in names if name != "unexecuted"}  # no engine has a check for it to skip
