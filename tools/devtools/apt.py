@@ -1,6 +1,7 @@
 """Debian packages: unpacked under .dev/ by any user, or installed on the machine by root."""
 
 import os
+import platform
 import shutil
 import subprocess
 import tempfile
@@ -9,13 +10,19 @@ from pathlib import Path
 from .shell import DEV, Failure, call, once, say
 
 _STATE = DEV / "apt" / ".state"
-# Package lists of our own, since the machine's may be stale or absent and only root can refresh them.
-_PRIVATE = (
-    f"-oDir::State::Lists={_STATE / 'lists'}",
-    f"-oDir::Cache={_STATE / 'cache'}",
-    "-oDebug::NoLocking=true",
-    "-oAPT::Sandbox::User=root",  # the _apt user may not be able to reach the checkout
-)
+_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+
+def _private(state: Path) -> list[str]:
+    """Options for package lists of our own: the machine's may be stale, and only root can refresh them."""
+    for part in ("lists/partial", "cache/archives/partial"):
+        (state / part).mkdir(parents=True, exist_ok=True)
+    return [
+        f"-oDir::State::Lists={state / 'lists'}",
+        f"-oDir::Cache={state / 'cache'}",
+        "-oDebug::NoLocking=true",
+        "-oAPT::Sandbox::User=root",  # the _apt user may not be able to reach the checkout
+    ]
 
 
 def available() -> bool:
@@ -30,16 +37,60 @@ def unpack(name: str, packages: list[str]) -> Path:
     def make() -> None:
         say(f"Unpacking from apt: {', '.join(packages)}")
         shutil.rmtree(folder, ignore_errors=True)
-        for part in ("lists/partial", "cache/archives/partial"):
-            (_STATE / part).mkdir(parents=True, exist_ok=True)
-        call("apt-get", *_PRIVATE, "update", quiet=True)
+        call("apt-get", *_private(_STATE), "update", quiet=True)
         with tempfile.TemporaryDirectory(dir=_STATE) as downloads:
-            call("apt-get", *_PRIVATE, "download", *packages, cwd=Path(downloads), quiet=True)
+            call("apt-get", *_private(_STATE), "download", *packages, cwd=Path(downloads), quiet=True)
             for archive in Path(downloads).glob("*.deb"):
                 call("dpkg", "-x", archive, folder, quiet=True)
 
     once(f"apt-{name}", packages, folder, make)
     return folder
+
+
+def debian_mirror() -> str | None:
+    """The address from which this machine takes its own release, if that is one of Debian's."""
+    system = platform.freedesktop_os_release() if available() else {}
+    if system.get("ID") != "debian":
+        return None
+    listing = ["apt-get", "indextargets", "--no-release-info", "--format=$(REPO_URI)"]
+    mirrors = call(*listing, f"Release: {system.get('VERSION_CODENAME')}", quiet=True).split()
+    return mirrors[0] if mirrors else None
+
+
+class Backports:
+    """The backports of a Debian release that need not be the machine's. Downloads go to `scratch`."""
+
+    def __init__(self, release: str, scratch: Path) -> None:
+        self._scratch = scratch
+        origin = f"[signed-by={_KEYRING}] {debian_mirror()} {release}"
+        sources = [f"deb {origin} main", f"deb {origin}-backports main", f"deb-src {origin}-backports main"]
+        (scratch / "sources.list").write_text("\n".join(sources) + "\n")
+        (scratch / "status").touch()  # nothing counts as installed
+        self._options = [
+            *_private(scratch),
+            f"-oDir::Etc::SourceList={scratch / 'sources.list'}",
+            f"-oDir::Etc::SourceParts={os.devnull}",
+            f"-oDir::State::Status={scratch / 'status'}",
+        ]
+        self._get("update", "--error-on=any")
+        self._options += [f"--target-release={release}-backports", "--download-only"]
+
+    def unpack_with_dependencies(self, packages: list[str], folder: Path) -> None:
+        self._get("install", "--yes", "--no-install-recommends", *packages)
+        for archive in (self._scratch / "cache/archives").glob("*.deb"):
+            call("dpkg", "-x", archive, folder, quiet=True)
+
+    def source(self, package: str) -> Path:
+        """A folder with the package's upstream source."""
+        self._get("source", package)
+        [archive] = self._scratch.glob(f"{package}_*.orig.tar.?z")
+        folder = self._scratch / package
+        folder.mkdir()
+        call("tar", "--extract", "--strip-components=1", "--file", archive, cwd=folder, quiet=True)
+        return folder
+
+    def _get(self, *words: str) -> None:
+        call("apt-get", *self._options, *words, cwd=self._scratch, quiet=True)
 
 
 def install(packages: list[str]) -> None:

@@ -1,0 +1,83 @@
+"""Every kernel that ships compiles and is submitted with no message from the validation layer."""
+
+import itertools
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpulane
+from gpulane import kernels
+from gpulane._measure import ceiling
+from support import experts
+
+pytestmark = pytest.mark.parametrize("engine", ["vulkan"], indirect=True, scope="session")
+
+EXPERTS, ROWS, K = 4, 64, 256
+OPERANDS = [*experts.KINDS, *(f"{kind} geglu" for kind in experts.KINDS), "F16", "F16 ragged"]
+
+
+def record_product(rec, operands, tokens, variant=None):
+    kind, _, form = operands.partition(" ")
+    if kind == "F16":
+        k = K + 7 * bool(form)
+        kernels.record_matmul_f16(rec, np.ones((tokens, k), "f2"), np.ones((ROWS, k), "f2"), variant=variant)
+        return
+    weights = kernels.upload_experts(rec.device, experts.random_blocks(kind, EXPERTS, ROWS, K), kind)
+    x = experts.normal(tokens, 1, 2 * K) if form else experts.normal(tokens, K)
+    ids = experts.random_ids(tokens, 1, EXPERTS)
+    kernels.record_expert_matmul(rec, weights, x, ids, geglu=bool(form), variant=variant)
+
+
+def combinations():
+    """Each variant with each of the operands. A quick run pairs them off, so that each still appears."""
+    if "GPULANE_TEST_QUICK" in os.environ:
+        return list(zip(experts.VARIANTS, itertools.cycle(OPERANDS)))
+    return list(itertools.product(experts.VARIANTS, OPERANDS))
+
+
+@pytest.mark.parametrize(("variant", "operands"), combinations())
+def test_each_variant(dev, variant, operands):
+    assert set(kernels.variants(dev)) <= set(experts.VARIANTS)
+    experts.require(dev, variant)
+    rec = dev.recorder()
+    record_product(rec, operands, 5, variant)
+    rec.build().run()
+
+
+@pytest.mark.parametrize("tokens", [1, 128])
+@pytest.mark.parametrize("operands", [*experts.KINDS, "F16"])
+def test_the_default_kernels_and_their_registers(dev, operands, tokens, record_property):
+    rec = dev.recorder()
+    record_product(rec, operands, tokens)
+    graph = rec.build()
+    graph.run()
+    product = graph._kernels[-1]
+    used = product.resources()
+    assert product.label.startswith(operands) and used.statistics
+    line = f"{product.label:<18} tokens={tokens:<4} registers={used.registers!s:<5} spills={used.spills}"
+    record_property("resources", line)
+
+
+def test_a_feed_forward_layer(dev):
+    shapes = {"Q4_K": (2 * K, K), "Q8_0": (K, K)}
+    gate_up, down = (
+        experts.Layer.random(dev, kind, EXPERTS, *shape).weights for kind, shape in shapes.items()
+    )
+    ids = experts.random_ids(1, 2, EXPERTS)
+    kernels.feed_forward(gate_up, down, experts.normal(1, K), ids, experts.normal(1, 2))
+
+
+def test_the_kernels_of_the_ceiling(dev):
+    arguments = {"source": dev.zeros(1 << 16, "f4"), "result": dev.zeros(1 << 16, "f4")}
+    reals = ["f32", "f16"] if "shader-f16" in dev.features else ["f32"]
+    for entry, real in [("copy", "f32"), ("nothing", "f32"), *(("arithmetic", real) for real in reals)]:
+        kernel = ceiling._kernel(dev, entry, real=real, per_thread=8)
+        dev.run(kernel, {one.name: arguments[one.name] for one in kernel.bindings if one.used}, workgroups=1)
+
+
+@pytest.mark.parametrize("entry", ["normalise", "dense", "softmax"])
+def test_the_kernels_of_the_demo(dev, entry):
+    kernel = dev.kernel((Path(gpulane.__file__).parent / "cli/demo.wgsl").read_text(), entry=entry)
+    dev.run(kernel, {one.name: dev.zeros(64, "f4") for one in kernel.bindings if one.used}, workgroups=1)
