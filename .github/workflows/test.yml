@@ -15,7 +15,7 @@ concurrency:
 jobs:
   linux:
     runs-on: ubuntu-24.04
-    # .ci/run takes SwiftShader, Clang, MinGW and Wine from Debian.
+    # .ci/run takes SwiftShader, Mesa's AMD, NVIDIA and Intel drivers, Clang, MinGW and Wine from Debian.
     container:
       image: python:3.11-bookworm
       options: --init --privileged  # some tests make a mount namespace
