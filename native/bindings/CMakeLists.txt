@@ -8,7 +8,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN gp
   common.cpp
   dawn.cpp
   device.cpp
-  discover.cpp
+  discover.cpp discover_rows.cpp
   graph.cpp
   metal.cpp
   module.cpp

@@ -1,13 +1,10 @@
-// Discovery's results go to Python as tuples, in the order of the fields of its dataclasses.
-#include "discover/discover.h"
-
+// Discovery.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "base/process.h"
-#include "bindings/common.h"
+#include "bindings/discover_rows.h"
 #include "discover/identity.h"
 #include "discover/isolation.h"
 #include "discover/parse.h"
@@ -18,71 +15,10 @@ namespace {
 using namespace discover;
 using namespace nb::literals;
 
-nb::object or_none(const std::string& text) { return text.empty() ? nb::none() : nb::object(to_str(text)); }
-
-template <class Items, class Convert>
-nb::tuple to_tuple(const Items& items, Convert convert) {
-  nb::list list;
-  for (const auto& item : items) list.append(convert(item));
-  return nb::tuple(list);
-}
-
-nb::object to_set(const std::vector<std::string>& names) {
-  return nb::steal(PyFrozenSet_New(to_tuple(names, to_str).ptr()));
-}
-
-nb::tuple system_row(const System& system) {
-  const auto& [memory, cpu] = system;
-  return nb::make_tuple(
-      memory.total, memory.available, memory.free_swap,
-      nb::make_tuple(or_none(cpu.name), cpu.packages, cpu.physical_cores, cpu.logical_cores,
-                     cpu.performance_cores, cpu.efficiency_cores, cpu.usable_cores, to_set(cpu.features)));
-}
-
-nb::object exclusion_row(const Exclusion& why) {
-  return why ? nb::object(nb::make_tuple(to_str(why.reason), why.cause, or_none(why.remedy))) : nb::none();
-}
-
-// Without the memory figures.
-nb::tuple gpu_row(const MergedGpu& gpu) {
-  auto pair = [](const auto& entry) { return nb::make_tuple(entry.first, to_str(entry.second)); };
-  return nb::make_tuple(
-      to_str(gpu.id), to_str(gpu.name), gpu.vendor, gpu.family, nb::none(), nb::none(),
-      to_set(gpu.capabilities), or_none(gpu.architecture), gpu.integrated, or_none(gpu.identity.pci_address),
-      or_none(gpu.driver_version), or_none(gpu.api_version), gpu.numa_node, to_tuple(gpu.sources, to_str),
-      to_tuple(gpu.visibility_env, pair), to_tuple(gpu.identity.uuids, to_str), gpu.identity.luid);
-}
-
-// An inventory as Python objects. To convert it costs more than to read all the figures.
-struct Converted {
-  std::shared_ptr<const Inventory> inventory;
-  nb::tuple rows;
-  nb::list ids;
-  nb::dict usable;  // the keys of free_memory()'s result: a copy is quicker than a new one
-};
-
-// The GIL guards the last one. A copy is returned, since any allocation may run other Python code.
-Converted converted(const std::shared_ptr<const Inventory>& inventory) {
-  Converted& last = per_process<Converted>();
-  if (last.inventory == inventory) return last;
-  Converted fresh{inventory, to_tuple(inventory->gpus, gpu_row)};
-  for (size_t i = 0; i < inventory->gpus.size() && !inventory->gpus[i].exclusion; ++i) {
-    nb::object id = fresh.rows[i][0];
-    fresh.ids.append(id);
-    fresh.usable[id] = nb::none();
-  }
-  return last = fresh;
-}
-
-nb::tuple driver_row(const DriverStatus& status) {
-  return nb::make_tuple(status.name, status.state, or_none(status.version), or_none(status.detail),
-                        or_none(status.remedy));
-}
-
 // The environment is read with the GIL held, which keeps os.environ still.
-Request make_request(const std::optional<std::string>& overhead) {
+Request make_request(const std::optional<std::string>& overhead, bool needs_overhead = true) {
   uint64_t bytes = overhead ? parse_size(*overhead, "overhead") : 0;
-  Request request{Settings::from_environment(overhead ? nullptr : &bytes), bytes};
+  Request request{Settings::from_environment(overhead || !needs_overhead ? nullptr : &bytes), bytes};
   request.poll = [] {
     WithGil gil;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
@@ -91,34 +27,45 @@ Request make_request(const std::optional<std::string>& overhead) {
 }
 
 nb::tuple run_discovery(const std::optional<std::string>& overhead, double timeout_s, bool isolate,
-                        bool rescan) {
+                        bool rescan, bool with_load) {
   Request request = make_request(overhead);
   request.timeout_s = timeout_s;
   request.isolate = isolate;
   request.rescan = rescan;
+  request.with_load = with_load;
   Report report = without_gil([&] { return discover::discover(request); });
-  nb::list readings;
-  for (size_t i = 0; i < report.readings.size(); ++i) {
-    const auto& [memory, newer] = report.readings[i];
-    const Exclusion& older = report.inventory->gpus[i].exclusion;
-    readings.append(nb::make_tuple(memory.total, memory.free, exclusion_row(older ? older : newer)));
-  }
-  return nb::make_tuple(converted(report.inventory).rows, readings, to_tuple(report.drivers, driver_row),
-                        system_row(report.system));
+  Converted known = converted(report.inventory);
+  auto usage_of = [](const Reading& reading) { return to_usage(reading.load); };
+  return nb::make_tuple(known.gpus, known.links, to_tuple(report.readings, reading_row),
+                        to_tuple(report.drivers, driver_row), system_row(report.system),
+                        with_load ? to_tuple(report.readings, usage_of) : nb::tuple());
 }
 
-nb::dict read_free_memory(const std::optional<std::string>& overhead) {
-  Request request = make_request(overhead);
-  FreeMemory found = without_gil([&] { return free_memory(request); });
+// Takes a sample, and returns each GPU's figures by its id.
+template <class Figures, class Convert>
+nb::dict sample_by_id(Sample<Figures> (*take)(const Request&), Request request,
+                      std::optional<double> timeout_s, Convert convert) {
+  request.timeout_s = timeout_s.value_or(kReadTimeoutSeconds);
+  request.first_timeout_s = timeout_s.value_or(request.first_timeout_s);
+  Sample<Figures> found = without_gil([&] { return take(request); });
   Converted known = converted(found.inventory);
   auto result = nb::steal<nb::dict>(PyDict_Copy(known.usable.ptr()));
   if (!result.is_valid()) throw nb::python_error();
-  for (size_t i = 0; i < found.free.size(); ++i) {
-    nb::object free = nb::cast(found.free[i]);
+  for (size_t i = 0; i < found.figures.size(); ++i) {
+    nb::object figures = convert(found.figures[i]);
     PyObject* id = PyList_GetItem(known.ids.ptr(), static_cast<Py_ssize_t>(i));
-    if (PyDict_SetItem(result.ptr(), id, free.ptr()) != 0) throw nb::python_error();
+    if (PyDict_SetItem(result.ptr(), id, figures.ptr()) != 0) throw nb::python_error();
   }
   return result;
+}
+
+nb::dict read_free_memory(const std::optional<std::string>& overhead, std::optional<double> timeout_s) {
+  return sample_by_id(free_memory, make_request(overhead), timeout_s,
+                      [](Bytes free) { return nb::cast(free); });
+}
+
+nb::dict read_usage(std::optional<double> timeout_s) {
+  return sample_by_id(usage, make_request(std::nullopt, false), timeout_s, to_usage);
 }
 
 nb::tuple system_info() {
@@ -149,8 +96,10 @@ nb::tuple files_to_capture() {
 }  // namespace
 
 void bind_discover(nb::module_& m) {
-  m.def("discover", run_discovery, "overhead"_a.none(), "timeout_s"_a, "isolate"_a, "rescan"_a);
-  m.def("free_memory", read_free_memory, "overhead"_a.none());
+  m.def("discover", run_discovery, "overhead"_a.none(), "timeout_s"_a, "isolate"_a, "rescan"_a,
+        "with_load"_a);
+  m.def("free_memory", read_free_memory, "overhead"_a.none(), "timeout_s"_a.none());
+  m.def("usage", read_usage, "timeout_s"_a.none());
   m.def(
       "parse_size",
       [](const std::string& text, const std::string& origin) { return parse_size(text, origin); }, "text"_a,

@@ -1,6 +1,7 @@
 target_sources(gpulane_core PRIVATE
-  catalog.cpp cuda_order.cpp discover.cpp identity.cpp isolation.cpp merge.cpp nvml.cpp parse.cpp scanner.cpp
-  settings.cpp visibility.cpp vulkan.cpp wire.cpp
+  catalog.cpp cuda_order.cpp discover.cpp identity.cpp isolation.cpp job.cpp links.cpp merge.cpp nvml.cpp
+  nvml_activity.cpp nvml_condition.cpp nvml_topology.cpp parse.cpp recall.cpp scanner.cpp settings.cpp
+  visibility.cpp vulkan.cpp wire.cpp
 )
 
 # Each platform defines what platform.h declares.
@@ -19,8 +20,8 @@ else()
 endif()
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_sources(gpulane_core PRIVATE
-    linux/cgroup.cpp linux/cpu.cpp linux/host.cpp linux/kfd.cpp linux/libraries.cpp linux/pci.cpp
-    linux/probe_list.cpp linux/rocm_smi.cpp linux/sysroot.cpp linux/tegra.cpp
+    linux/amdgpu.cpp linux/cgroup.cpp linux/cpu.cpp linux/host.cpp linux/kfd.cpp linux/libraries.cpp
+    linux/pci.cpp linux/probe_list.cpp linux/rocm_smi.cpp linux/sysroot.cpp linux/tegra.cpp
   )
 endif()
 if(APPLE)

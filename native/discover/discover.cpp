@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/process.h"
 #include "discover/isolation.h"
-#include "discover/scanner.h"
+#include "discover/survey.h"
 
 namespace gpulane::discover {
 namespace {
@@ -16,36 +16,79 @@ void make_usable(Memory& memory, Sharing sharing, const HostMemory& host, uint64
     cap(memory.total, host.total);
     cap(memory.free, host.available);
     cap(memory.free, memory.total);
+    cap(memory.pool_total, host.total);
+    cap(memory.pool_free, host.available);
   }
   if (memory.free) *memory.free = less_or_zero(*memory.free, overhead_bytes);
+  if (memory.pool_free) *memory.pool_free = less_or_zero(*memory.pool_free, overhead_bytes);
 }
 
-// For a GPU that a child process reported, and that cannot be asked again. An old figure for its own
-// memory would be a wrong one; a pool of host RAM is limited afresh by the host's figures.
-Memory without_reader(const Gpu& gpu) {
+// A GPU that a child process reported cannot be asked again. An old figure for its own memory would be a
+// wrong one; a pool of host RAM is limited afresh by the host's figures.
+Memory memory_now(const MergedGpu& gpu) {
+  if (gpu.read_memory) return gpu.read_memory();
   return {gpu.memory.total, gpu.sharing == Sharing::pool ? gpu.memory.free : std::nullopt};
 }
 
-bool is_read_by(const MergedGpu& gpu, size_t probe) { return gpu.meter == probe && gpu.read_memory; }
-
-// The job's result has a place for every GPU of the inventory.
-std::shared_ptr<MemoryJob> start_reading(const std::shared_ptr<const Inventory>& inventory, size_t probe) {
-  return MemoryJob::start([inventory, probe] {
-    std::vector<Memory> figures;
-    for (const MergedGpu& gpu : inventory->gpus) {
-      figures.push_back(is_read_by(gpu, probe) ? gpu.read_memory() : Memory{});
-    }
-    return figures;
-  });
+Load load_now(const MergedGpu& gpu) {
+  return {memory_now(gpu), gpu.read_activity ? gpu.read_activity() : Activity{}};
 }
 
-std::vector<DriverStatus> statuses(const Inventory& inventory, const std::vector<bool>& stuck,
+// A GPU that has all of the host's RAM has the host's figures. No other cap applies to a load.
+void count_host_memory(Load& load, Sharing sharing, const HostMemory& host) {
+  if (sharing == Sharing::host) make_usable(load.memory, sharing, host, 0);
+}
+
+Reading reading_now(const MergedGpu& gpu) {
+  return {memory_now(gpu), gpu.read_condition ? gpu.read_condition() : gpu.condition};
+}
+
+Reading reading_and_load_now(const MergedGpu& gpu) {
+  Reading reading = reading_now(gpu);
+  if (gpu.read_activity && gpu.exclusion.cause != "hidden") reading.load.activity = gpu.read_activity();
+  return reading;
+}
+
+bool can_be_asked(const MergedGpu& gpu) { return gpu.read_memory || gpu.read_condition || gpu.read_activity; }
+
+// Whether the scan's list of GPUs, or its choice of the usable ones, no longer holds. A lost GPU is no
+// reason to scan again: its driver would then say less of it.
+bool outdates_scan(const Reading& reading, const MergedGpu& gpu) {
+  if (reading.memory.lost || reading.condition.lost) return false;
+  return gpu.memory.lost || gpu.condition.lost || reading.condition.layout != gpu.condition.layout ||
+         exclusion_for(reading.condition).cause != exclusion_for(gpu.condition).cause;
+}
+
+// MIG slices have the health of their card.
+void share_conditions(const std::vector<MergedGpu>& gpus, std::vector<Reading>& readings) {
+  for (size_t i = 0; i < gpus.size(); ++i) {
+    for (size_t card = 0; !gpus[i].parent_id.empty() && card < gpus.size(); ++card) {
+      if (gpus[card].id == gpus[i].parent_id) readings[i].condition = readings[card].condition;
+    }
+  }
+}
+
+// Sets the reading's exclusion, and makes its health agree with all that is known.
+void judge(Reading& reading, const MergedGpu& gpu) {
+  Condition& condition = reading.condition;
+  if (gpu.exclusion && gpu.exclusion.cause != "unhealthy") reading.exclusion = gpu.exclusion;
+  if (!reading.exclusion) reading.exclusion = reading.memory.lost ? lost_gpu() : exclusion_for(condition);
+  if (!reading.exclusion) reading.exclusion = gpu.exclusion;
+  if (reading.exclusion.cause == "lost") {
+    condition.report(Health::failed, reading.exclusion.reason, reading.exclusion.remedy);
+  } else if (reading.memory.failed && gpu.sharing != Sharing::host) {
+    condition.report(Health::failed, "Its driver fails when asked for its free memory.",
+                     "Look in the kernel's log for the driver's messages, and reset the GPU or reboot.");
+  }
+}
+
+std::vector<DriverStatus> statuses(const Inventory& inventory, const std::vector<bool>& stalled,
                                    double timeout_s) {
   std::vector<DriverStatus> drivers;
   for (size_t probe = 0; probe < probes().size(); ++probe) {
     if (!probes()[probe].is_driver) continue;
     DriverStatus status = inventory.results[probe]->status;
-    if (stuck[probe]) {
+    if (stalled[probe]) {
       status = timed_out(status.name, timeout_s);
       status.version = inventory.results[probe]->status.version;
     } else if (status.name == "nvml" && !inventory.order_warning.empty()) {
@@ -57,6 +100,85 @@ std::vector<DriverStatus> statuses(const Inventory& inventory, const std::vector
   return drivers;
 }
 
+// `outdated` is set if a change of mode has made the scanner drop some of what the report is built on.
+Report make_report(Scanner& scanner, const Patience& patience, bool& outdated) {
+  const Request& request = patience.request;
+  Scanner::Scan scan = scanner.scan(patience);
+  const std::vector<MergedGpu>& gpus = scan.inventory->gpus;
+
+  // A driver can hang in any read. The host is read while the drivers work.
+  auto is_asked = [&](const MergedGpu& gpu) {
+    return can_be_asked(gpu) && (!scan.fresh[gpu.meter] || request.with_load);
+  };
+  Survey<Reading> survey(scanner, scan.inventory, patience,
+                         request.with_load ? reading_and_load_now : reading_now, is_asked);
+  Report report{scan.inventory};
+  report.system = read_system(request.settings.sources, request.rescan);
+  auto answers = survey.finish();
+
+  std::vector<bool> stalled(scan.fresh.size());
+  report.readings.reserve(gpus.size());
+  for (size_t i = 0; i < gpus.size(); ++i) {
+    const MergedGpu& gpu = gpus[i];
+    if (answers[i].stalled) {
+      stalled[gpu.meter] = true;
+      DriverStatus status = timed_out("", request.timeout_s);
+      report.readings.push_back({.exclusion = {"timeout", status.detail, status.remedy}});
+    } else if (answers[i].figures) {
+      if (outdates_scan(*answers[i].figures, gpu)) outdated |= scanner.forget(*scan.inventory, gpu.meter);
+      report.readings.push_back(std::move(*answers[i].figures));
+    } else if (scan.fresh[gpu.meter]) {
+      report.readings.push_back({gpu.memory, gpu.condition, {.activity = gpu.activity}});
+    } else {
+      report.readings.push_back(reading_now(gpu));  // which calls no driver
+    }
+  }
+  share_conditions(gpus, report.readings);
+  for (size_t i = 0; i < gpus.size(); ++i) {
+    Reading& reading = report.readings[i];
+    if (!reading.memory.total) reading.memory.total = gpus[i].memory.total;
+    judge(reading, gpus[i]);
+    if (answers[i].stalled) continue;
+    reading.load.memory = reading.memory;
+    count_host_memory(reading.load, gpus[i].sharing, report.system.memory);
+    make_usable(reading.memory, gpus[i].sharing, report.system.memory, request.overhead_bytes);
+  }
+  report.drivers = statuses(*scan.inventory, stalled, request.timeout_s);
+  return report;
+}
+
+// Reads each usable, visible GPU, and passes its figures and the host's to `take`. Those of a GPU that
+// stalls stay unknown.
+template <class Result, class Figures, class Take>
+Sample<Result> sample(const Request& request, Figures (*read)(const MergedGpu&), Take take) {
+  Scanner& scanner = per_process<Scanner>();
+  Sample<Result> result{scanner.settled(request.settings)};
+  if (!result.inventory) {
+    Request first = request;
+    first.timeout_s = request.first_timeout_s;
+    result.inventory = scanner.scan({first, false}).inventory;
+  }
+  Patience patience{request, false};
+  Survey<Figures> survey(scanner, result.inventory, patience, read,
+                         [](const MergedGpu& gpu) { return !gpu.exclusion && can_be_asked(gpu); });
+  const std::vector<MergedGpu>& gpus = result.inventory->gpus;
+  HostMemory host;
+  size_t count = 0;
+  for (bool host_read = false; count < gpus.size() && !gpus[count].exclusion; ++count) {
+    if (gpus[count].sharing != Sharing::none && !std::exchange(host_read, true)) {
+      host = read_host_memory(request.settings.sources);
+    }
+  }
+  result.figures.resize(count);
+  auto answers = survey.finish();
+  for (size_t i = 0; i < count; ++i) {
+    if (answers[i].stalled) continue;
+    if (!answers[i].figures) answers[i].figures = read(gpus[i]);  // which calls no driver
+    result.figures[i] = take(*answers[i].figures, gpus[i].sharing, host);
+  }
+  return result;
+}
+
 }  // namespace
 
 Report discover(const Request& request) {
@@ -66,71 +188,24 @@ Report discover(const Request& request) {
   }
   Scanner& scanner = per_process<Scanner>();
   Patience patience{request};
-  auto [inventory, fresh] = scanner.scan(patience);
-  const std::vector<MergedGpu>& gpus = inventory->gpus;
-
-  // A driver can hang in a memory read too. The host is read while the drivers work.
-  std::vector<std::shared_ptr<MemoryJob>> jobs(fresh.size());
-  std::vector<bool> stuck(fresh.size());
-  for (size_t probe = 0; probe < jobs.size(); ++probe) {
-    auto reads = [&](const MergedGpu& gpu) { return is_read_by(gpu, probe); };
-    if (fresh[probe] || std::none_of(gpus.begin(), gpus.end(), reads)) continue;
-    std::shared_ptr<MemoryJob> earlier = scanner.stuck_read(probe);
-    stuck[probe] = earlier && !patience.wait(*earlier);
-    if (!stuck[probe]) jobs[probe] = start_reading(inventory, probe);
-  }
-  Report report{inventory};
-  report.system = read_system(request.settings.sources, request.rescan);
-  for (size_t probe = 0; probe < jobs.size(); ++probe) {
-    if (!jobs[probe] || patience.wait(*jobs[probe])) continue;
-    stuck[probe] = true;
-    scanner.set_stuck_read(probe, jobs[probe]);
-  }
-
-  for (size_t i = 0; i < gpus.size(); ++i) {
-    const MergedGpu& gpu = gpus[i];
-    Reading& reading =
-        report.readings.emplace_back(Reading{fresh[gpu.meter] ? gpu.memory : without_reader(gpu)});
-    if (stuck[gpu.meter]) {
-      DriverStatus status = timed_out("", request.timeout_s);
-      reading = {{gpu.memory.total}, {"timeout", status.detail, status.remedy}};
-      continue;
-    }
-    if (gpu.read_memory && jobs[gpu.meter]) {
-      const std::vector<Memory>& figures = jobs[gpu.meter]->result();
-      reading.memory = i < figures.size() ? figures[i] : Memory{};
-      if (!reading.memory.total) reading.memory.total = gpu.memory.total;
-    }
-    if (reading.memory.lost) reading.exclusion = lost_gpu();
-    make_usable(reading.memory, gpu.sharing, report.system.memory, request.overhead_bytes);
-  }
-  report.drivers = statuses(*inventory, stuck, request.timeout_s);
+  bool outdated = false;
+  Report report = make_report(scanner, patience, outdated);
+  if (outdated) report = make_report(scanner, patience, outdated);
   return report;
 }
 
-FreeMemory free_memory(const Request& request) {
-  Scanner& scanner = per_process<Scanner>();
-  FreeMemory result{scanner.settled(request.settings)};
-  if (!result.inventory) result.inventory = scanner.scan({request, false}).inventory;
+Sample<Bytes> free_memory(const Request& request) {
+  return sample<Bytes>(request, memory_now, [&](Memory& memory, Sharing sharing, const HostMemory& host) {
+    make_usable(memory, sharing, host, request.overhead_bytes);
+    return memory.free;
+  });
+}
 
-  HostMemory host;
-  bool host_read = false;
-  result.free.reserve(result.inventory->gpus.size());
-  for (const MergedGpu& gpu : result.inventory->gpus) {
-    if (gpu.exclusion) break;
-    if (scanner.stuck_read(gpu.meter)) {
-      result.free.emplace_back();
-      continue;
-    }
-    if (gpu.sharing != Sharing::none && !std::exchange(host_read, true)) {
-      host = read_host_memory(request.settings.sources);
-    }
-    Memory memory = gpu.read_memory ? gpu.read_memory() : without_reader(gpu);
-    make_usable(memory, gpu.sharing, host, request.overhead_bytes);
-    result.free.emplace_back();
-    if (memory.free) result.free.back() = *memory.free;
-  }
-  return result;
+Sample<Load> usage(const Request& request) {
+  return sample<Load>(request, load_now, [](Load& load, Sharing sharing, const HostMemory& host) {
+    count_host_memory(load, sharing, host);
+    return std::move(load);
+  });
 }
 
 }  // namespace gpulane::discover

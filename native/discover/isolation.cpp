@@ -57,7 +57,12 @@ std::string answer_parent(std::string_view name) {
   }
   if (name == kCudaOrder.name) return encode(scan_here(kCudaOrder, sources));
   for (const Probe& probe : probes()) {
-    if (name == probe.name) return encode(scan_here(probe, sources));
+    if (name != probe.name) continue;
+    ProbeResult result = scan_here(probe, sources);
+    for (Gpu& gpu : result.gpus) {  // the parent cannot ask later
+      if (gpu.read_activity) gpu.activity = gpu.read_activity();
+    }
+    return encode(std::move(result));
   }
   fail(ErrorKind::argument, "There is no probe named ", quote(name), ".");
 }

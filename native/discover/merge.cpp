@@ -4,6 +4,7 @@
 #include "discover/catalog.h"
 #include "discover/identity.h"
 #include "discover/parse.h"
+#include "discover/recall.h"
 
 namespace gpulane::discover {
 namespace {
@@ -11,6 +12,13 @@ namespace {
 template <class T>
 void fill(T& value, const T& other) {
   if (value == T{}) value = other;
+}
+
+// What the bus says of a card holds for each of its partitions.
+void fill_place(Gpu& gpu, const Gpu& other) {
+  fill(gpu.numa_node, other.numa_node);
+  fill(gpu.cpu_affinity, other.cpu_affinity);
+  fill(gpu.pci_ancestors, other.pci_ancestors);
 }
 
 void absorb(MergedGpu& gpu, const Gpu& other, size_t probe) {
@@ -30,6 +38,9 @@ void absorb(MergedGpu& gpu, const Gpu& other, size_t probe) {
     gpu.meter = probe;
     fill(gpu.sharing, other.sharing);
   }
+  // On a Jetson, NVML has the calls and not the figures.
+  if (other.read_activity && (!gpu.read_activity || other.soc)) gpu.read_activity = other.read_activity;
+  fill(gpu.activity.temperature_c, other.activity.temperature_c);
   if (other.family == gpu.family) {
     fill(gpu.capabilities, other.capabilities);
     fill(gpu.api_version, other.api_version);
@@ -39,7 +50,7 @@ void absorb(MergedGpu& gpu, const Gpu& other, size_t probe) {
   fill(gpu.architecture, other.architecture);
   fill(gpu.driver_version, other.driver_version);
   fill(gpu.integrated, other.integrated);
-  fill(gpu.numa_node, other.numa_node);
+  fill_place(gpu, other);
   fill(gpu.device_id, other.device_id);
   fill(gpu.identity.luid, other.identity.luid);
   fill(gpu.identity.pci_address, other.identity.pci_address);
@@ -77,7 +88,7 @@ bool is_listed(std::vector<MergedGpu>& gpus, const Gpu& record, const std::strin
     bool same_slot =
         !record.identity.pci_address.empty() && gpu.identity.pci_address == record.identity.pci_address;
     if (same_slot && !contains(gpu.sources, source)) {
-      fill(gpu.numa_node, record.numa_node);
+      fill_place(gpu, record);
       fill(gpu.name, record.name);
       listed = true;
     }
@@ -99,6 +110,8 @@ void explain_unreported(MergedGpu& gpu, const Results& results) {
       gpu.exclusion.cause = own_cause ? status.state : "no_driver";
       gpu.exclusion.reason = concat("No driver reports it. ", status.name, ": ", status.detail);
       if (!status.remedy.empty()) gpu.exclusion.remedy = status.remedy;
+    } else if (gpu.reported_before) {
+      gpu.exclusion = lost_gpu();
     } else if (!result->gpus.empty() && status.name != "vulkan") {
       gpu.exclusion = {"hidden",
                        "Its driver does not offer it to this process, as in a container or a job "
@@ -152,7 +165,7 @@ void assign_ids(std::vector<MergedGpu>& gpus) {
 
 }  // namespace
 
-std::vector<MergedGpu> merge(const Results& results) {
+std::vector<MergedGpu> merge(const Results& results, const std::vector<Gpu>& known) {
   std::vector<MergedGpu> gpus;
   for (size_t probe = 0; probe < results.size(); ++probe) {
     const std::string& source = results[probe]->status.name;
@@ -162,8 +175,10 @@ std::vector<MergedGpu> merge(const Results& results) {
         bool is_news = !record.on_bus_only && !contains(same->sources, source);
         if (is_news) same->sources.push_back(source);
       } else if (!is_listed(gpus, record, source) && !record.supplement) {
-        gpus.push_back({record, probe});
-        gpus.back().sources = {source};
+        for (Gpu& gpu : recall(record, source, results[probe]->gpus, known)) {
+          gpus.push_back({std::move(gpu), probe});
+          gpus.back().sources = {source};
+        }
       }
     }
   }
@@ -172,6 +187,7 @@ std::vector<MergedGpu> merge(const Results& results) {
   for (MergedGpu& gpu : gpus) {
     if (!gpu.expected_from.empty()) explain_unreported(gpu, results);
     if (gpu.name.empty()) gpu.name = generic_name(gpu);
+    fill(gpu.memory_pool, gpu.id);
   }
   return gpus;
 }

@@ -1,54 +1,13 @@
 // NVIDIA GPUs, through NVML. It is never shut down: another thread may be reading memory.
-#include <array>
-
-#include "base/library.h"
 #include "base/text.h"
 #include "discover/catalog.h"
-#include "discover/nvml_api.h"
-#include "discover/parse.h"
+#include "discover/nvml_library.h"
 #include "discover/probes.h"
 
 namespace gpulane::discover {
 namespace {
 
 using namespace nvml;
-
-constexpr unsigned kMostDevices = 1024;
-
-// An old driver lacks the newer functions.
-template <class... Arguments>
-struct Function {
-  Code (*address)(Arguments...);
-
-  Function(const Library& library, const char* name) : address(library.find<Code (*)(Arguments...)>(name)) {}
-  Code operator()(Arguments... arguments) const {
-    return address ? address(arguments...) : kFunctionNotFound;
-  }
-};
-
-// Calls the first of `names` that the driver has. A new library on an old driver exports functions
-// that only say that they are not found.
-template <class... Arguments>
-Code call(const Library& library, std::initializer_list<const char*> names, Arguments... arguments) {
-  for (const char* name : names) {
-    Code code = Function<Arguments...>(library, name)(arguments...);
-    if (code != kFunctionNotFound) return code;
-  }
-  return kFunctionNotFound;
-}
-
-template <class... Arguments>
-std::string text_of(const Library& library, const char* name, Arguments... arguments) {
-  std::array<char, kTextSize> buffer{};
-  return call(library, {name}, arguments..., buffer.data(), kTextSize) == kSuccess ? from_buffer(buffer) : "";
-}
-
-bool is_lost(Code code) { return code == kGpuIsLost || code == kResetRequired; }
-
-// The ways in which a driver says that it does not know a call, or this version of its struct.
-bool is_too_new(Code code) {
-  return code == kFunctionNotFound || code == kArgumentVersionMismatch || code == kInvalidArgument;
-}
 
 struct MemoryReader {
   Device device;
@@ -63,12 +22,11 @@ struct MemoryReader {
     MemoryV1 older{};
     Code second = v1(device, &older);
     if (second == kSuccess) return checked(older.total, older.free);
-    if (unsupported) {
-      *unsupported = (first == kNotSupported || is_too_new(first)) &&
-                     (second == kNotSupported || is_too_new(second)) &&
-                     (first == kNotSupported || second == kNotSupported);
-    }
-    return {.lost = is_lost(first) || is_lost(second)};
+    bool no_figures = (first == kNotSupported || is_too_new(first)) &&
+                      (second == kNotSupported || is_too_new(second)) &&
+                      (first == kNotSupported || second == kNotSupported);
+    if (unsupported) *unsupported = no_figures;
+    return {.lost = is_lost(first) || is_lost(second), .failed = !no_figures};
   }
   Memory operator()() const { return read(nullptr); }
 
@@ -79,7 +37,7 @@ struct MemoryReader {
   }
 };
 
-Exclusion exclusion_for(Code code) {
+Exclusion cannot_open(Code code) {
   if (is_lost(code)) return lost_gpu();
   if (code == kNoPermission || code == kOperatingSystem) {
     return {"no_permission", "This process has no permission to use the GPU.",
@@ -93,12 +51,7 @@ void read_pci(const Library& library, Device device, Gpu& gpu) {
   for (const char* name : {"nvmlDeviceGetPciInfo_v3", "nvmlDeviceGetPciInfo_v2", "nvmlDeviceGetPciInfo"}) {
     PciInfo pci{};
     if (call(library, {name}, device, &pci) != kSuccess) continue;
-    // Only the text has the function's number.
-    std::string& address = gpu.identity.pci_address = to_pci_address(from_buffer(pci.bus_id));
-    if (address.empty()) address = to_pci_address(from_buffer(pci.legacy_bus_id));
-    if (address.empty() && (pci.domain || pci.bus || pci.device)) {
-      address = pci_address(pci.domain, pci.bus, pci.device, 0);
-    }
+    gpu.identity.pci_address = address_of(pci);
     gpu.device_id = pci.device_and_vendor_id >> 16;
     return;
   }
@@ -129,27 +82,32 @@ std::vector<Gpu> read_slices(const Library& library, Device device, const Gpu& p
     Gpu& slice = slices.emplace_back(parent);
     slice.parent_id = parent.id;
     slice.partition = true;
+    slice.read_condition = nullptr;  // the card's is read once for all
+    slice.read_activity = activity_reader(library, handle, device);
     read_identity_and_memory(library, handle, slice);
     if (slice.id.empty()) slice.id = concat(parent.id, "/", index);
     if (std::string name = text_of(library, "nvmlDeviceGetName", handle); !name.empty()) slice.name = name;
     unsigned instance = 0, compute = 0;
-    if (call(library, {"nvmlDeviceGetGpuInstanceId"}, handle, &instance) == kSuccess &&
-        call(library, {"nvmlDeviceGetComputeInstanceId"}, handle, &compute) == kSuccess) {
+    if (call(library, {"nvmlDeviceGetGpuInstanceId"}, handle, &instance) != kSuccess) continue;
+    slice.memory_pool = concat(parent.id, "/gi", instance);  // its compute instances share its memory
+    if (call(library, {"nvmlDeviceGetComputeInstanceId"}, handle, &compute) == kSuccess) {
       slice.selectors.push_back(concat("MIG-", parent.id, "/", instance, "/", compute));
     }
   }
   return slices;
 }
 
-// Adds the card, and after it its slices. `gpu` has what all cards have in common.
-void add_card(const Library& library, unsigned index, Gpu gpu, std::vector<Gpu>& gpus) {
+// Adds the card, and after it its slices. `gpu` has what all cards have in common. Returns the card's
+// handle, or null unless it is whole and working.
+Device add_card(const Library& library, unsigned index, Gpu gpu, std::vector<Gpu>& gpus) {
+  gpu.driver_index = index;
   Device device = nullptr;
   std::vector<Gpu> slices;
   Code code = call(library, {"nvmlDeviceGetHandleByIndex_v2", "nvmlDeviceGetHandleByIndex"}, index, &device);
   if (code != kSuccess) {
-    gpu.exclusion = exclusion_for(code);
+    gpu.exclusion = cannot_open(code);
     gpus.push_back(std::move(gpu));
-    return;
+    return nullptr;
   }
   gpu.name = text_of(library, "nvmlDeviceGetName", device);
   read_pci(library, device, gpu);
@@ -161,25 +119,28 @@ void add_card(const Library& library, unsigned index, Gpu gpu, std::vector<Gpu>&
   bool no_figures = read_identity_and_memory(library, device, gpu);
   if (gpu.soc) gpu.sharing = no_figures ? Sharing::host : Sharing::pool;
 
-  unsigned mig = 0, pending = 0, mode = 0;
-  if (gpu.memory.lost) {
+  gpu.cpu_affinity = read_cpu_affinity(library, device);
+  gpu.read_activity = activity_reader(library, device, device);
+  gpu.read_condition = condition_reader(library, device);
+  gpu.condition = gpu.read_condition();
+
+  if (gpu.memory.lost || gpu.condition.lost) {
     gpu.exclusion = lost_gpu();
-  } else if (call(library, {"nvmlDeviceGetMigMode"}, device, &mig, &pending) == kSuccess &&
-             mig == kMigEnabled) {
+  } else if (!gpu.condition.layout.empty()) {
     if (gpu.id.empty()) gpu.id = concat("nvml-", index);
     slices = read_slices(library, device, gpu);
     gpu.read_memory = nullptr;
+    gpu.memory.failed = false;  // it takes privileges to read the whole card
     gpu.exclusion = {"partitioned", "MIG is on: work goes to the GPU's slices."};
     if (slices.empty()) {
       gpu.exclusion = {"unsupported", "MIG is on, and there is no slice that this process can use.",
                        "Create slices with `nvidia-smi mig -cgi PROFILE -C`, or run `nvidia-smi -mig 0`."};
     }
-  } else if (call(library, {"nvmlDeviceGetComputeMode"}, device, &mode) == kSuccess &&
-             mode == kComputeProhibited) {
-    gpu.exclusion = {"unsupported", "Its compute mode is 'prohibited'.", "Run `nvidia-smi -c DEFAULT`."};
   }
+  if (gpu.exclusion) device = nullptr;
   gpus.push_back(std::move(gpu));
   gpus.insert(gpus.end(), slices.begin(), slices.end());
+  return device;
 }
 
 ProbeResult failure(const char* function, Code code) {
@@ -224,13 +185,28 @@ ProbeResult list_gpus(const Library& library) {
     result.status.detail = concat("CUDA ", common.api_version, ".");
     break;
   }
+  std::vector<std::pair<Device, size_t>> places;
   for (unsigned index = 0; index < std::min(count, kMostDevices); ++index) {
-    add_card(library, index, common, result.gpus);
+    size_t place = result.gpus.size();
+    if (Device device = add_card(library, index, common, result.gpus)) places.emplace_back(device, place);
   }
+  std::vector<OpenCard> cards;
+  for (auto [device, place] : places) cards.push_back({device, &result.gpus[place]});
+  read_links(library, cards);
   return result;
 }
 
 }  // namespace
+
+std::string nvml::address_of(const PciInfo& pci) {
+  // Only the text has the function's number.
+  std::string address = to_pci_address(from_buffer(pci.bus_id));
+  if (address.empty()) address = to_pci_address(from_buffer(pci.legacy_bus_id));
+  if (address.empty() && (pci.domain || pci.bus || pci.device)) {
+    address = pci_address(pci.domain, pci.bus, pci.device, 0);
+  }
+  return address;
+}
 
 std::vector<std::string> nvml_candidates(const Sources& sources) {
   if (sources.nvml_library.empty()) return library_candidates(VendorLibrary::nvml);

@@ -10,6 +10,7 @@ enum Code : int {
   kInvalidArgument = 2,
   kNotSupported = 3,
   kNoPermission = 4,
+  kInsufficientSize = 7,
   kDriverNotLoaded = 9,
   kTimeout = 10,
   kLibraryNotFound = 12,
@@ -23,7 +24,14 @@ enum Code : int {
 
 constexpr unsigned kTextSize = 96;
 constexpr unsigned kMigEnabled = 1;
-constexpr unsigned kComputeProhibited = 2;
+constexpr unsigned kComputeDefault = 0, kComputeProhibited = 2;
+constexpr unsigned long long kNotAvailable = ~0ull;
+constexpr unsigned kUncorrected = 1, kSinceDriverLoad = 0;
+constexpr unsigned kGpuSensor = 0;
+constexpr unsigned kMostNvLinks = 36, kNvSwitch = 2, kOverNvLink = 2, kPeerOk = 0;
+constexpr unsigned kSameHostBridge = 30, kSameNumaNode = 40, kSameSystem = 50;
+constexpr unsigned kRecoveryActionField = 230;
+constexpr unsigned kNoRecovery = 0, kResetGpu = 1, kRebootNode = 2, kResetBus = 6, kRebootSystem = 7;
 
 // Before version 3 of the call, the struct ends with reserved words where `bus_id` is.
 struct PciInfo {
@@ -41,5 +49,34 @@ struct MemoryV2 {
   unsigned long long total, reserved, free, used;
 };
 constexpr unsigned kMemoryV2Version = sizeof(MemoryV2) | 2 << 24;
+
+struct Utilization {
+  unsigned gpu_percent, memory_percent;
+};
+
+struct Temperature {
+  unsigned version, sensor;
+  int celsius;
+};
+constexpr unsigned kTemperatureVersion = sizeof(Temperature) | 1 << 24;
+
+struct ProcessV1 {
+  unsigned pid;
+  unsigned long long used_bytes;
+};
+
+struct ProcessV2 {
+  unsigned pid;
+  unsigned long long used_bytes;
+  unsigned gpu_instance, compute_instance;
+};
+
+struct FieldValue {
+  unsigned id, scope;
+  long long timestamp, latency;
+  unsigned type;
+  Code code;
+  unsigned value, rest_of_value;  // a union of numbers up to 64 bits
+};
 
 }  // namespace gpulane::discover::nvml

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "discover/isolation.h"
 #include "discover/probes.h"
+#include "discover/recall.h"
 #include "discover/visibility.h"
 
 namespace gpulane::discover {
@@ -56,6 +57,7 @@ Scanner::Started Scanner::start(size_t index, const Patience& patience) {
   if (slots_.empty() || sources_ != request.settings.sources) {
     slots_.assign(probes().size() + 1, {});
     sources_ = request.settings.sources;
+    known_.clear();
     last_ = nullptr;
   }
   Slot& slot = slots_[index];
@@ -69,9 +71,9 @@ Scanner::Started Scanner::start(size_t index, const Patience& patience) {
     return {slot.isolated, likely_stuck};
   }
   // A scan that is still running is joined: a second thread in a stuck driver would only stick too.
-  bool reading = slot.stuck_read && !slot.stuck_read->done();
   bool again = request.rescan || request.isolate;
-  if (slot.scan && !gave_up(*slot.scan) && !(again && slot.scan->done() && !reading)) return {slot.scan};
+  if (slot.scan && !gave_up(*slot.scan) && !(again && slot.scan->done() && !slot.has_stall()))
+    return {slot.scan};
 
   // A driver that failed in a child enters this process only after it has answered in another.
   bool distrusted = stuck || (slot.isolated && has_crashed(*slot.isolated));
@@ -110,7 +112,13 @@ Scanner::Scan Scanner::scan(const Patience& patience) {
   }
   for (size_t i = 0; i < count; ++i) inventory->results.push_back(finish(i, started[i], patience));
 
-  inventory->gpus = merge(inventory->results);
+  {
+    std::lock_guard lock(mutex_);
+    std::vector<Gpu> none;
+    std::vector<Gpu>& known = sources_ == request.settings.sources ? known_ : none;
+    inventory->gpus = merge(inventory->results, known);
+    remember(inventory->gpus, known);
+  }
   if (needs_cuda_order(inventory->gpus, request.settings.visibility)) {
     started.push_back(start(count, patience));
     inventory->cuda_order = finish(count, started.back(), patience);
@@ -119,6 +127,7 @@ Scanner::Scan Scanner::scan(const Patience& patience) {
       apply_visibility(inventory->gpus, request.settings.visibility, inventory->cuda_order.get());
   if (!warning.empty()) log(request.settings.visibility.cuda ? LogLevel::warning : LogLevel::info, warning);
   inventory->order_warning = std::move(warning);
+  inventory->links = find_links(inventory->gpus);
 
   std::lock_guard lock(mutex_);
   if (request.isolate || sources_ != request.settings.sources) return {inventory, fresh};
@@ -138,17 +147,37 @@ std::shared_ptr<const Inventory> Scanner::settled(const Settings& settings) {
   return last_ && last_->settings == settings ? last_ : nullptr;
 }
 
-std::shared_ptr<MemoryJob> Scanner::stuck_read(size_t probe) {
-  if (!any_stuck_read_) return nullptr;
-  std::lock_guard lock(mutex_);
-  const std::shared_ptr<MemoryJob>& job = slots_[probe].stuck_read;
-  return job && !job->done() ? job : nullptr;
+bool Scanner::Slot::has_stall() const {
+  return std::any_of(stalls.begin(), stalls.end(),
+                     [](const auto& entry) { return !entry.second.read->done(); });
 }
 
-void Scanner::set_stuck_read(size_t probe, std::shared_ptr<MemoryJob> job) {
+bool Scanner::forget(const Inventory& inventory, size_t probe) {
   std::lock_guard lock(mutex_);
-  slots_[probe].stuck_read = std::move(job);
-  any_stuck_read_ = true;
+  Slot& slot = slots_[probe];
+  if (slot.has_stall()) return false;
+  if (slot.scan && slot.scan->done() && slot.scan->result() == inventory.results[probe]) {
+    slot.scan = nullptr;
+    last_ = nullptr;
+  }
+  return true;
+}
+
+void Scanner::set_stalled(const MergedGpu& gpu, Stall stall) {
+  std::lock_guard lock(mutex_);
+  slots_[gpu.meter].stalls[gpu.id] = std::move(stall);
+  any_stall_ = true;
+}
+
+bool Scanner::outlasts(const MergedGpu& gpu, const Patience& patience) {
+  std::unique_lock lock(mutex_);
+  auto found = slots_[gpu.meter].stalls.find(gpu.id);
+  if (found == slots_[gpu.meter].stalls.end()) return false;
+  Stall stall = found->second;
+  lock.unlock();
+  if (patience.wait_for_overdue)
+    stall.read->wait_until(patience.deadline(stall.since), patience.request.poll);
+  return !stall.read->done();
 }
 
 }  // namespace gpulane::discover

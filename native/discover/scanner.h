@@ -1,6 +1,7 @@
 // The process's record of what each probe found, and of which ones are still at work.
 #pragma once
 
+#include <map>
 #include <mutex>
 
 #include "discover/discover.h"
@@ -9,7 +10,6 @@
 namespace gpulane::discover {
 
 using ScanJob = Job<std::shared_ptr<const ProbeResult>>;
-using MemoryJob = Job<std::vector<Memory>>;
 
 // Enough for a driver that is awake and well.
 inline constexpr auto kGlance = std::chrono::milliseconds(500);
@@ -24,8 +24,7 @@ struct Patience {
 
   // A job has timeout_s from its own start, so one that is stuck holds up no later call. One that starts
   // after another has used up this call's time still gets a glance, or it would be blamed for that.
-  template <class Result>
-  bool wait(Job<Result>& job) const {
+  bool wait(Task& job) const {
     if (job.overdue && !wait_for_overdue) return job.done();
     Clock::time_point until = deadline(std::min(job.started, began));
     if (!job.overdue)
@@ -49,16 +48,32 @@ class Scanner {
   // The last inventory, if scan() would give it again without waiting.
   std::shared_ptr<const Inventory> settled(const Settings& settings);
 
-  // A memory read that has overrun a deadline and has not come back, or null.
-  std::shared_ptr<MemoryJob> stuck_read(size_t probe);
-  void set_stuck_read(size_t probe, std::shared_ptr<MemoryJob> job);
+  // Makes the next scan ask this probe again, and returns whether it will. It will not while one of the
+  // probe's GPUs is stalled, since the scan would stall too.
+  bool forget(const Inventory& inventory, size_t probe);
+
+  // A read that has overrun a deadline.
+  struct Stall {
+    std::shared_ptr<Task> read;
+    Clock::time_point since;
+  };
+  void set_stalled(const MergedGpu& gpu, Stall stall);
+
+  // A caller that is more patient than the one that gave up waits for the rest of its own time.
+  bool is_stalled(const MergedGpu& gpu, const Patience& patience) {
+    return any_stall_ && outlasts(gpu, patience);
+  }
+
+  Launcher& launcher(size_t probe) { return launchers_[probe]; }
 
  private:
   struct Slot {
     std::shared_ptr<ScanJob> scan;
     std::shared_ptr<ScanJob> isolated;
-    double isolated_timeout_s = 0;  // the time that `isolated` was given
-    std::shared_ptr<MemoryJob> stuck_read;
+    double isolated_timeout_s = 0;        // the time that `isolated` was given
+    std::map<std::string, Stall> stalls;  // by GPU id
+
+    bool has_stall() const;
   };
 
   struct Started {
@@ -67,12 +82,15 @@ class Scanner {
   };
   Started start(size_t index, const Patience& patience);
   std::shared_ptr<const ProbeResult> finish(size_t index, const Started& started, const Patience& patience);
+  bool outlasts(const MergedGpu& gpu, const Patience& patience);
 
   std::mutex mutex_;  // never held during a wait
   Sources sources_;
   std::vector<Slot> slots_;  // one for each probe, then one for CUDA's order
   std::shared_ptr<const Inventory> last_;
-  std::atomic<bool> any_stuck_read_ = false;
+  std::vector<Gpu> known_;  // for recall()
+  std::atomic<bool> any_stall_ = false;
+  std::vector<Launcher> launchers_ = std::vector<Launcher>(probes().size());
 };
 
 }  // namespace gpulane::discover

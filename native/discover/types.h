@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "discover/condition.h"
+
 namespace gpulane::discover {
 
 using Bytes = std::optional<uint64_t>;
@@ -15,7 +17,9 @@ using Bytes = std::optional<uint64_t>;
 struct Memory {
   Bytes total;
   Bytes free;
-  bool lost = false;  // the driver said that the GPU has gone
+  Bytes pool_total, pool_free;  // of the whole card, where a partition has only a part of it
+  bool lost = false;            // the driver said that the GPU has gone
+  bool failed = false;          // the driver keeps these figures, and could not give them
 };
 
 // How a GPU's memory relates to the host's.
@@ -46,6 +50,26 @@ inline Exclusion lost_gpu() {
           "Reset the GPU or reboot. If it happens again, check its power and cooling."};
 }
 
+inline Exclusion exclusion_for(const Condition& condition) {
+  if (condition.lost) return lost_gpu();
+  if (condition.health == Health::failed) return {"unhealthy", condition.detail, condition.remedy};
+  if (condition.compute_mode != ComputeMode::prohibited) return {};
+  return {"unsupported", "Its compute mode is 'prohibited'.", "Run `nvidia-smi -c DEFAULT`."};
+}
+
+// The values of `kind` and `path` are public; docs/choosing-gpus.md lists them.
+struct Link {
+  std::string kind;  // empty if unknown
+  std::string path;
+  std::optional<uint32_t> count;
+  std::optional<uint64_t> bytes_per_s;
+};
+
+struct Peer {
+  uint32_t driver_index = 0;
+  Link link;
+};
+
 // Empty text is unknown. A new field needs a line in wire.cpp, and perhaps in merge.cpp.
 struct Gpu {
   std::string id;
@@ -63,21 +87,36 @@ struct Gpu {
   Identity identity;
   Exclusion exclusion;
 
-  Memory memory;  // at the time of the scan
+  // At the time of the scan. Only a scan in a child process reads the activity.
+  Memory memory;
+  Condition condition;
+  Activity activity;
   Sharing sharing = Sharing::none;
-  std::function<Memory()> read_memory;  // may be empty; called from any thread
+
+  // Each may be empty, is called from any thread, and may never return.
+  std::function<Memory()> read_memory;
+  std::function<Condition()> read_condition;
+  std::function<Activity()> read_activity;
+
+  // For placing work.
+  std::string memory_pool;                 // the same for GPUs that share memory; empty for the others
+  std::vector<uint32_t> cpu_affinity;      // the CPUs near it
+  std::vector<std::string> pci_ancestors;  // its host bridge, then each bridge down to it
+  std::optional<uint32_t> driver_index;    // its number in its probe's driver
+  std::vector<Peer> peers;                 // a link is listed at one of its ends, or at both
 
   // For the visibility variables.
   std::vector<std::string> selectors;  // the names that they know it by, the best first
   std::string parent_id;               // of a MIG slice
 
   // For merging.
-  bool partition = false;     // shares its PCI address with others
-  bool layered = false;       // seen through a translation layer
-  bool supplement = false;    // adds to another driver's report, and is dropped without one
-  bool soc = false;           // the one integrated GPU that its vendor has in this machine
-  bool on_bus_only = false;   // no driver reported it
-  std::string expected_from;  // the probe that should have, if a kernel driver has the card
+  bool partition = false;        // shares its PCI address with others
+  bool layered = false;          // seen through a translation layer
+  bool supplement = false;       // adds to another driver's report, and is dropped without one
+  bool soc = false;              // the one integrated GPU that its vendor has in this machine
+  bool on_bus_only = false;      // no driver reported it
+  bool reported_before = false;  // a driver named it in an earlier scan
+  std::string expected_from;     // the probe that should have, if a kernel driver has the card
 };
 
 struct DriverStatus {

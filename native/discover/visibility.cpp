@@ -141,11 +141,17 @@ List select_hip(const std::string& value, const List& all) {
   return chosen;
 }
 
-// Its UUID, unless another GPU has the same; else its number.
+std::optional<uint32_t> number_of(const MergedGpu* gpu, const List& numbered) {
+  auto place = std::find(numbered.begin(), numbered.end(), gpu);
+  if (place == numbered.end()) return {};
+  return static_cast<uint32_t>(place - numbered.begin());
+}
+
+// Its UUID, if `all` has it and no other GPU there has the same; else its number.
 std::string selector_of(MergedGpu* gpu, const List& numbered, const List& all) {
   if (!gpu->selectors.empty() && by_prefix(all, gpu->selectors[0]) == gpu) return gpu->selectors[0];
-  auto place = std::find(numbered.begin(), numbered.end(), gpu);
-  return place == numbered.end() ? "" : concat(place - numbered.begin());
+  std::optional<uint32_t> number = number_of(gpu, numbered);
+  return number ? concat(*number) : "";
 }
 
 List visible_nvidia(const List& all, const List& cards, const Visibility& visibility) {
@@ -180,11 +186,13 @@ List visible_amd(const List& all, const Visibility& visibility) {
   return left;
 }
 
-void set_visibility_env(MergedGpu& gpu, const List& nvidia, const List& cards, const List& amd,
+// `named` has the GPUs of its vendor, for the variables to use its UUID, or is empty for them to use its
+// number.
+Variables variables_for(MergedGpu& gpu, const List& named, const List& cards, const List& amd,
                         const Visibility& visibility) {
-  auto& env = gpu.visibility_env;
+  Variables env;
   if (gpu.vendor == "nvidia") {
-    env.emplace_back("CUDA_VISIBLE_DEVICES", selector_of(&gpu, cards, nvidia));
+    env.emplace_back("CUDA_VISIBLE_DEVICES", selector_of(&gpu, cards, named));
   } else if (!cards.empty()) {
     env.emplace_back("CUDA_VISIBLE_DEVICES", on_windows(&gpu) ? "-1" : "");
   } else if (gpu.vendor == "amd" && visibility.cuda && on_windows(&gpu)) {
@@ -195,7 +203,7 @@ void set_visibility_env(MergedGpu& gpu, const List& nvidia, const List& cards, c
   if (std::any_of(amd.begin(), amd.end(), on_windows)) {
     env.emplace_back("HIP_VISIBLE_DEVICES", contains(amd, &gpu) ? selector_of(&gpu, amd, {}) : "-1");
   } else if (gpu.vendor == "amd") {
-    env.emplace_back("ROCR_VISIBLE_DEVICES", selector_of(&gpu, amd, amd));
+    env.emplace_back("ROCR_VISIBLE_DEVICES", selector_of(&gpu, amd, named));
     env.emplace_back("HIP_VISIBLE_DEVICES", "0");
   } else if (!amd.empty()) {
     env.emplace_back("ROCR_VISIBLE_DEVICES", "");
@@ -205,6 +213,18 @@ void set_visibility_env(MergedGpu& gpu, const List& nvidia, const List& cards, c
     std::replace_if(tag.begin(), tag.end(), [](char c) { return c == ':' || c == '.'; }, '_');
     env.emplace_back("DRI_PRIME", concat("pci-", tag, "!"));  // Mesa's
   }
+  return env;
+}
+
+// If so, CUDA's own order may not be that of the bus.
+bool nvidia_models_differ(const std::vector<MergedGpu>& gpus) {
+  const MergedGpu* first = nullptr;
+  for (const MergedGpu& gpu : gpus) {
+    if (!has_cuda_number(gpu) || gpu.exclusion.cause == "lost" || gpu.exclusion.cause == "error") continue;
+    if (first && (first->name != gpu.name || first->architecture != gpu.architecture)) return true;
+    first = &gpu;
+  }
+  return false;
 }
 
 }  // namespace
@@ -215,13 +235,7 @@ bool needs_cuda_order(const std::vector<MergedGpu>& gpus, const Visibility& visi
       value && (value->empty() || names_uuids(*value) || value->starts_with('-'))) {
     return false;
   }
-  const MergedGpu* first = nullptr;
-  for (const MergedGpu& gpu : gpus) {
-    if (!has_cuda_number(gpu) || gpu.exclusion.cause == "lost" || gpu.exclusion.cause == "error") continue;
-    if (first && (first->name != gpu.name || first->architecture != gpu.architecture)) return true;
-    first = &gpu;
-  }
-  return false;
+  return nvidia_models_differ(gpus);
 }
 
 std::string apply_visibility(std::vector<MergedGpu>& gpus, const Visibility& visibility,
@@ -234,11 +248,26 @@ std::string apply_visibility(std::vector<MergedGpu>& gpus, const Visibility& vis
   }
   // ROCr numbers only what it can open.
   std::stable_partition(amd.begin(), amd.end(), [](auto* gpu) { return gpu->family == "rocm"; });
+  sort_as_cuda(cards, nullptr);
+  List by_address = cards;
   bool certain = sort_as_cuda(cards, cuda_order);
-  for (MergedGpu& gpu : gpus) set_visibility_env(gpu, nvidia, cards, amd, visibility);
+  // Where CUDA has not given its own order, a number is safe only with the order of the bus.
+  bool pin_order = nvidia_models_differ(gpus) && !(cuda_order && certain);
+  for (MergedGpu& gpu : gpus) {
+    bool is_nvidia = gpu.vendor == "nvidia";
+    gpu.env_by_uuid = variables_for(gpu, is_nvidia ? nvidia : amd, cards, amd, visibility);
+    if (gpu.family == "rocm") gpu.index = number_of(&gpu, amd);
+    if (is_nvidia && (!pin_order || visibility.cuda_in_pci_order)) gpu.index = number_of(&gpu, cards);
+    if (is_nvidia && !contains(cards, &gpu)) continue;
+    gpu.env_by_index = variables_for(gpu, {}, pin_order ? by_address : cards, amd, visibility);
+    if (is_nvidia && pin_order) gpu.env_by_index->emplace_back("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+  }
 
   List order = visible_nvidia(nvidia, cards, visibility);
   for (MergedGpu* gpu : visible_amd(amd, visibility)) order.push_back(gpu);
+  for (MergedGpu& gpu : gpus) {  // only now, since an unfit GPU keeps its number
+    if (!gpu.exclusion) gpu.exclusion = exclusion_for(gpu.condition);
+  }
   std::erase_if(order, [](auto* gpu) { return static_cast<bool>(gpu->exclusion); });
   for (MergedGpu& gpu : gpus) {
     if (!contains(order, &gpu)) order.push_back(&gpu);

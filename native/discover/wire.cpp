@@ -66,9 +66,21 @@ struct Archive {
     (*this)(g.capabilities, g.sources, g.integrated, g.numa_node, g.device_id);
     (*this)(g.identity.uuids, g.identity.luid, g.identity.pci_address);
     (*this)(g.exclusion.cause, g.exclusion.reason, g.exclusion.remedy);
-    (*this)(g.memory.total, g.memory.free, g.memory.lost, g.sharing, g.selectors, g.parent_id);
+    (*this)(g.memory.total, g.memory.free, g.memory.pool_total, g.memory.pool_free, g.memory.lost,
+            g.memory.failed);
+    (*this)(g.condition, g.activity, g.sharing, g.selectors, g.parent_id);
+    (*this)(g.memory_pool, g.cpu_affinity, g.pci_ancestors, g.driver_index, g.peers);
     (*this)(g.partition, g.layered, g.supplement, g.soc, g.on_bus_only, g.expected_from);
   }
+
+  void visit(Condition& c) {
+    (*this)(c.health, c.compute_mode, c.lost, c.detail, c.remedy, c.holders, c.layout);
+  }
+  void visit(Activity& a) {
+    (*this)(a.utilization, a.temperature_c, a.power_w, a.power_limit_w, a.processes);
+  }
+  void visit(Process& p) { (*this)(p.pid, p.used_bytes); }
+  void visit(Peer& p) { (*this)(p.driver_index, p.link.kind, p.link.path, p.link.count, p.link.bytes_per_s); }
 
   void visit(ProbeResult& r) {
     (*this)(r.status.state, r.status.version, r.status.detail, r.status.remedy, r.gpus);

@@ -29,13 +29,18 @@ if TYPE_CHECKING:
     from ._discovery.api import discover as discover
     from ._discovery.api import free_memory as free_memory
     from ._discovery.api import system_info as system_info
-    from ._discovery.results import CpuInfo as CpuInfo
+    from ._discovery.environment import visibility_env as visibility_env
+    from ._discovery.records import CpuInfo as CpuInfo
+    from ._discovery.records import DriverStatus as DriverStatus
+    from ._discovery.records import ExcludedGpu as ExcludedGpu
+    from ._discovery.records import GpuInfo as GpuInfo
+    from ._discovery.records import GpuProcess as GpuProcess
+    from ._discovery.records import GpuUsage as GpuUsage
+    from ._discovery.records import Link as Link
+    from ._discovery.records import SystemInfo as SystemInfo
     from ._discovery.results import Discovery as Discovery
-    from ._discovery.results import DriverStatus as DriverStatus
-    from ._discovery.results import ExcludedGpu as ExcludedGpu
-    from ._discovery.results import GpuInfo as GpuInfo
-    from ._discovery.results import SystemInfo as SystemInfo
     from ._discovery.runner import Runner as Runner
+    from ._discovery.usage import usage as usage
     from ._errors import ArgumentError as ArgumentError
     from ._errors import ClosedError as ClosedError
     from ._errors import CompileError as CompileError
@@ -77,8 +82,20 @@ _NAMES = {
     "_compute.reflection": ("Binding", "Override", "ShaderMember", "ShaderType"),
     "_compute.stats": ("CacheStats", "Counters", "MemoryStats"),
     "_discovery.api": ("discover", "free_memory", "system_info"),
-    "_discovery.results": ("CpuInfo", "Discovery", "DriverStatus", "ExcludedGpu", "GpuInfo", "SystemInfo"),
+    "_discovery.environment": ("visibility_env",),
+    "_discovery.records": (
+        "CpuInfo",
+        "DriverStatus",
+        "ExcludedGpu",
+        "GpuInfo",
+        "GpuProcess",
+        "GpuUsage",
+        "Link",
+        "SystemInfo",
+    ),
+    "_discovery.results": ("Discovery",),
     "_discovery.runner": ("Runner",),
+    "_discovery.usage": ("usage",),
     "_errors": (
         "ArgumentError",
         "ClosedError",

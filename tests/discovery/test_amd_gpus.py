@@ -33,6 +33,20 @@ def test_a_discrete_card_in_full(machine):
             "api_version": None,
             "numa_node": 0,
             "sources": ["kfd"],
+            "index": 0,
+            "cpu_affinity": None,
+            "memory_pool_id": "GPU-ab22334455667788",
+            "memory_pool_total_bytes": 24 * GIB,
+            "memory_pool_free_bytes": 23 * GIB,
+            "health": None,
+            "health_detail": None,
+            "health_remedy": None,
+            "compute_mode": None,
+            "occupied": False,
+            "visibility_env": {"ROCR_VISIBLE_DEVICES": "GPU-ab22334455667788", "HIP_VISIBLE_DEVICES": "0"},
+            "visibility_env_by_index": {"ROCR_VISIBLE_DEVICES": "0", "HIP_VISIBLE_DEVICES": "0"},
+            "uuids": [],
+            "luid": None,
         }
     ]
     assert (found.excluded, status(found, "kfd")["state"]) == ((), "ok")
@@ -143,8 +157,8 @@ def test_partitions_do_not_each_claim_the_whole_card(machine):
         machine.write(f"{KFD}/{node}/mem_banks/0", {"properties": f"heap_type 1\nsize_in_bytes {96 * GIB}"})
     found = gpulane.discover()
     assert [(gpu.id, gpu.total_bytes, gpu.free_bytes) for gpu in found.gpus] == [
-        ("0000:03:00.0/0", 96 * GIB, None),
-        ("0000:03:00.0/1", 96 * GIB, None),
+        ("0000:03:00.0/0", 96 * GIB, 96 * GIB),
+        ("0000:03:00.0/1", 96 * GIB, 96 * GIB),
     ]
     assert [gpu.visibility_env()["ROCR_VISIBLE_DEVICES"] for gpu in found.gpus] == ["0", "1"]
     assert found.excluded == ()

@@ -178,6 +178,6 @@ def test_results_are_plain_values(three):
     assert copy.gpus[0].visibility_env() == {"CUDA_VISIBLE_DEVICES": T4, "ROCR_VISIBLE_DEVICES": ""}
     assert dataclasses.replace(found.gpus[0]) == found.gpus[0]
     assert json.loads(json.dumps(found.to_dict())) == found.to_dict()
-    assert list(found.to_dict()) == ["schema_version", "gpus", "excluded", "drivers", "system"]
+    assert list(found.to_dict()) == ["schema_version", "gpus", "excluded", "drivers", "system", "links"]
     with pytest.raises(dataclasses.FrozenInstanceError):
         found.gpus[0].free_bytes = 0

@@ -42,6 +42,20 @@ def test_a_card_in_full(nvidia, machine):
             "api_version": "12.8",
             "numa_node": 1,
             "sources": ["nvml"],
+            "index": 0,
+            "cpu_affinity": None,
+            "memory_pool_id": uuid_of(0),
+            "memory_pool_total_bytes": 80 * GIB,
+            "memory_pool_free_bytes": 79 * GIB,
+            "health": "ok",
+            "health_detail": None,
+            "health_remedy": None,
+            "compute_mode": "default",
+            "occupied": False,
+            "visibility_env": {"CUDA_VISIBLE_DEVICES": uuid_of(0)},
+            "visibility_env_by_index": {"CUDA_VISIBLE_DEVICES": "0"},
+            "uuids": [uuid_of(0)[4:].replace("-", "")],
+            "luid": None,
         }
     ]
     assert found.excluded == ()

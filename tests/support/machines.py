@@ -27,6 +27,7 @@ class AmdGpu:
     name: str | None = "Radeon RX 7900 XTX"
     unique_id: int = 0
     discrete: bool = True
+    hive: int = 0
 
     @property
     def address(self):
@@ -94,9 +95,11 @@ class Machine:
             lines.append(f"{number} 21 0:{number} {root} {escaped} rw,nosuid shared:9 - {tail}")
         self.write("proc/self", {"cgroup": membership, "mountinfo": "\n".join(lines)})
 
-    def pci(self, address, vendor, device=0x1234, *, driver=None, kind=0x030000, numa_node=-1):
-        """Put a device on the bus, and return its folder."""
-        folder = f"sys/devices/pci0000:00/{address}"
+    def pci(
+        self, address, vendor, device=0x1234, *, driver=None, kind=0x030000, numa_node=-1, under="pci0000:00"
+    ):
+        """Put a device on the bus, below the bridges `under`, and return its folder."""
+        folder = f"sys/devices/{under}/{address}"
         ids = {"class": f"{kind:#08x}", "vendor": f"{vendor:#06x}", "device": f"{device:#06x}"}
         self.write(folder, {**ids, "numa_node": numa_node})
         self.link(f"sys/bus/pci/devices/{address}", folder)
@@ -131,6 +134,24 @@ class Machine:
             self.write("dev/dri", {f"renderD{minor}": b""})
             self.kfd_gpu_node(index + 1, gpu, minor)
 
+    def amd_partitions(self, gpu, count):
+        """Add a card in `count` compute partitions, as KFD's next nodes."""
+        first = self._amd_count
+        self.amd(gpu)
+        self._amd_count = first + count
+        self.write(f"sys/bus/pci/devices/{gpu.address}", {"current_compute_partition": f"{count} parts"})
+        for part, index in enumerate(range(first, first + count)):
+            self.kfd_gpu_node(index + 1, gpu, 128 + index, function=part)
+            self.write("dev/dri", {f"renderD{128 + index}": b""})
+            bank = fields(heap_type=1, size_in_bytes=gpu.vram[0] // count)
+            self.write(f"{KFD}/{index + 1}/mem_banks/0", {"properties": bank})
+
+    def kfd_process(self, pid, held):
+        """`held` has the process's bytes on each KFD node, by the node's number."""
+        self.write(
+            f"sys/class/kfd/kfd/proc/{pid}", {f"vram_{1000 + node}": size for node, size in held.items()}
+        )
+
     def kfd_gpu_node(self, number, gpu, minor, function=0):
         self.kfd_node(
             number,
@@ -145,7 +166,7 @@ class Machine:
             location_id=gpu.bus << 8 | function,
             domain=gpu.domain,
             drm_render_minor=minor,
-            hive_id=0,
+            hive_id=gpu.hive,
             local_mem_size=0,
             unique_id=gpu.unique_id,
         )

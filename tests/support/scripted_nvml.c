@@ -8,11 +8,12 @@
 #define NVML_LIB_EXPORT
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { kPathSize = 4096, kTextSize = 128, kMostDevices = 64, kMostFaults = 64 };
+enum { kPathSize = 4096, kTextSize = 128, kMostDevices = 64, kMostFaults = 64, kMostProcesses = 128 };
 
 #ifdef _WIN32
 #include <windows.h>
@@ -38,13 +39,23 @@ static void beside_library(char* path, const char* suffix) {
 }
 #endif
 
+typedef struct {
+  unsigned count, pids[kMostProcesses];
+  unsigned long long bytes[kMostProcesses];
+} Processes;
+
 typedef struct Device {
   const struct Device* parent;  // of a slice
   unsigned index;               // among the cards, or among its parent's slices
   char name[kTextSize], uuid[kTextSize];
   unsigned domain, bus, slot, function, device_id, mig, compute_mode, cuda_rank;
   int major, minor;
-  unsigned long long total, free;
+  unsigned long long total, free, corrected_errors, ecc_errors, lifetime_ecc_errors, cpus;
+  unsigned remap_pending, remap_failed, recovery_action, gpu_instance, compute_instance;
+  unsigned utilization, temperature, power, power_limit, pcie_switch, mps_server;
+  unsigned link_count;
+  int links[NVML_NVLINK_MAX_LINKS];  // the index of a card, or -1 for an NVSwitch
+  Processes compute, graphics;
 } Device;
 
 typedef struct {
@@ -52,57 +63,81 @@ typedef struct {
   char function[kTextSize], action[kTextSize];
 } Fault;
 
-static struct {
+typedef struct {
   Device devices[kMostDevices];
   Fault faults[kMostFaults];
   unsigned device_count, card_count, fault_count;
   char driver[kTextSize];
-  int loaded, cuda, record;
-} script;
+  int loaded, cuda, record, live, revision;
+} Script;
+static Script script, next;
 static int initialised;
 
-static void read_line(const char* line, Device** current) {
-  unsigned index;
-  if (sscanf(line, "gpu %u", &index) == 1 || sscanf(line, "slice %u", &index) == 1) {
-    const Device* card = *current && (*current)->parent ? (*current)->parent : *current;
-    *current = &script.devices[script.device_count++];
-    (*current)->index = index;
-    (*current)->parent = line[0] == 's' ? card : NULL;
-    script.card_count += line[0] == 'g';
-  }
-  Fault* fault = &script.faults[script.fault_count];
-  if (sscanf(line, "fault %127s %127[^\r\n]", fault->function, fault->action) == 2) {
-    fault->device = *current;
-    ++script.fault_count;
-  }
-  sscanf(line, "driver %127s %d", script.driver, &script.cuda);
-  sscanf(line, "record %d", &script.record);
-  Device* d = *current;
-  if (!d) return;
+static void read_device_line(const char* line, Device* d) {
   sscanf(line, "name %127[^\r\n]", d->name);
   sscanf(line, "uuid %127s", d->uuid);
   sscanf(line, "pci %x:%x:%x.%x %x", &d->domain, &d->bus, &d->slot, &d->function, &d->device_id);
   sscanf(line, "capability %d %d", &d->major, &d->minor);
   sscanf(line, "memory %llu %llu", &d->total, &d->free);
-  sscanf(line, "modes %u %u %u", &d->mig, &d->compute_mode, &d->cuda_rank);
+  sscanf(line, "modes %u %u %u %u", &d->mig, &d->compute_mode, &d->cuda_rank, &d->mps_server);
+  sscanf(line, "instance %u %u", &d->gpu_instance, &d->compute_instance);
+  sscanf(line, "errors %llu %llu %llu", &d->corrected_errors, &d->ecc_errors, &d->lifetime_ecc_errors);
+  sscanf(line, "repairs %u %u %u", &d->remap_pending, &d->remap_failed, &d->recovery_action);
+  sscanf(line, "load %u %u %u %u", &d->utilization, &d->temperature, &d->power, &d->power_limit);
+  sscanf(line, "place %u %llu", &d->pcie_switch, &d->cpus);
+  d->link_count += sscanf(line, "nvlink %d", &d->links[d->link_count]) == 1;
+  Processes *c = &d->compute, *g = &d->graphics;
+  c->count += sscanf(line, "computes %u %llu", &c->pids[c->count], &c->bytes[c->count]) == 2;
+  g->count += sscanf(line, "draws %u %llu", &g->pids[g->count], &g->bytes[g->count]) == 2;
 }
 
-// Reads the script again. Handles stay valid, since devices keep their places.
-EXPORT void scripted_reload(void) {
-  char path[kPathSize], line[512];
-  beside_library(path, ".script");
-  FILE* file = fopen(path, "r");
-  if (!file) abort();
-  memset(&script, 0, sizeof script);
-  for (Device* current = NULL; fgets(line, sizeof line, file);) read_line(line, &current);
-  fclose(file);
-  script.loaded = 1;
+// Reads into `next`. Its pointers are for when it has been copied to `script`.
+static void read_line(const char* line) {
+  unsigned index;
+  if (sscanf(line, "gpu %u", &index) == 1 || sscanf(line, "slice %u", &index) == 1) {
+    Device* d = &next.devices[next.device_count++];
+    d->index = index;
+    if (line[0] == 's') d->parent = d[-1].parent ? d[-1].parent : &script.devices[next.device_count - 2];
+    next.card_count += line[0] == 'g';
+  }
+  Fault* fault = &next.faults[next.fault_count];
+  if (sscanf(line, "fault %127s %127[^\r\n]", fault->function, fault->action) == 2) {
+    fault->device = next.device_count ? &script.devices[next.device_count - 1] : NULL;
+    ++next.fault_count;
+  }
+  sscanf(line, "revision %d %d", &next.revision, &next.live);
+  sscanf(line, "driver %127s %d", next.driver, &next.cuda);
+  sscanf(line, "record %d", &next.record);
+  if (next.device_count) read_device_line(line, &next.devices[next.device_count - 1]);
 }
 
 static FILE* open_beside(const char* suffix, const char* mode) {
   char path[kPathSize];
   beside_library(path, suffix);
   return fopen(path, mode);
+}
+
+// Reads the script again. Handles stay valid, since devices keep their places.
+EXPORT void scripted_reload(void) {
+  static atomic_flag busy = ATOMIC_FLAG_INIT;
+  while (atomic_flag_test_and_set(&busy)) pause_ms(1);
+  char line[512];
+  FILE* file = open_beside(".script", "r");
+  if (!file) abort();
+  memset(&next, 0, sizeof next);
+  while (fgets(line, sizeof line, file)) read_line(line);
+  fclose(file);
+  next.loaded = 1;
+  script = next;
+  atomic_flag_clear(&busy);
+}
+
+static int has_changed(void) {
+  int revision = script.revision;
+  FILE* file = open_beside(".script", "r");
+  if (file && fscanf(file, "revision %d", &revision) != 1) abort();
+  if (file) fclose(file);
+  return revision != script.revision;
 }
 
 static int act(const char* action) {
@@ -122,7 +157,7 @@ static int act(const char* action) {
 
 // A fault names a function, or the start of several functions' names.
 static int enter(const char* function, const Device* device) {
-  if (!script.loaded) scripted_reload();
+  if (!script.loaded || (script.live && has_changed())) scripted_reload();
   if (script.record) {
     FILE* calls = open_beside(".calls", "a");
     if (calls) fprintf(calls, "%ld %s\n", process_id(), function), fclose(calls);
@@ -223,8 +258,8 @@ nvmlReturn_t nvmlInitWithFlags(unsigned flags) { return (void)flags, start(__fun
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) ANSWER(NULL, *count = script.card_count)
 nvmlReturn_t nvmlSystemGetCudaDriverVersion_v2(int* version) ANSWER(NULL, *version = script.cuda)
 nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned* count) ANSWER(device, *count = 7)
-nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t device, unsigned* id) ANSWER(device, *id = d->index + 1)
-nvmlReturn_t nvmlDeviceGetComputeInstanceId(nvmlDevice_t device, unsigned* id) ANSWER(device, *id = 0)
+nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t device, unsigned* id) ANSWER(device, *id = d->gpu_instance)
+nvmlReturn_t nvmlDeviceGetComputeInstanceId(nvmlDevice_t device, unsigned* id) ANSWER(device, *id = d->compute_instance)
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned* current, unsigned* pending)
     ANSWER(device, *current = *pending = d->mig)
     // clang-format on
@@ -253,6 +288,8 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* me
   return NVML_SUCCESS;
 }
 #endif
+
+#include "scripted_nvml_state.h"
 
 // The real driver would apply these variables, so a caller that wants the whole order must unset them.
 EXPORT int cuInit(unsigned flags) {

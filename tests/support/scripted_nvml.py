@@ -35,7 +35,15 @@ def build(target, *, old_driver=False, compiler=None):
     It has no soname, so a copy that a process has loaded never answers for another.
     """
     compiler = compiler or shlex.split(os.environ.get("CC", "cc"))
-    options = ["-shared", "-fPIC", "-O2", "-Wall", "-isystem", header_folder()]
+    options = [
+        "-shared",
+        "-fPIC",
+        "-O2",
+        "-Wall",
+        "-Wno-deprecated-declarations",
+        "-isystem",
+        header_folder(),
+    ]
     options += ["-DOLD_DRIVER"] if old_driver else []
     subprocess.run([*compiler, *options, SOURCE, "-o", target], check=True)
     return Path(target)
@@ -66,6 +74,23 @@ class Card:
     cuda_rank: int | None = None  # its place in CUDA's order
     slices: dict[int, "Card"] | None = None
     faults: dict[str, int | str] = field(default_factory=dict)
+    instance: tuple[int, int] | None = None  # a slice's GPU instance and compute instance
+    ecc_errors: int = 0  # uncorrectable, since the driver was loaded
+    lifetime_ecc_errors: int = 0  # uncorrectable, before that
+    corrected_errors: int = 0
+    remap_pending: bool = False
+    remap_failed: bool = False
+    recovery_action: int = 0
+    utilization: int = 0
+    temperature: int = 35
+    power_mw: int = 20_000
+    power_limit_mw: int = 450_000
+    processes: dict[int, int | None] = field(default_factory=dict)  # the bytes of each; `free` is not changed
+    graphics_processes: dict[int, int | None] = field(default_factory=dict)
+    mps_server: int = 0  # a process id
+    nvlinks: list[int | str] = field(default_factory=list)  # for each, the index of a card, or "switch"
+    pcie_switch: int = 0  # 0 if the driver does not tell
+    cpus: range = range(0)  # below 64
 
     def lines(self, kind, index):
         rank = index if self.cuda_rank is None else self.cuda_rank
@@ -75,7 +100,17 @@ class Card:
         yield f"pci {self.address or address_of(index)} {self.device_id:x}"
         yield "capability {} {}".format(*self.capability)
         yield f"memory {self.total} {self.free}"
-        yield f"modes {int(self.slices is not None)} {self.compute_mode} {rank}"
+        yield f"modes {int(self.slices is not None)} {self.compute_mode} {rank} {self.mps_server}"
+        yield "instance {} {}".format(*self.instance or (index + 1, 0))
+        yield f"errors {self.corrected_errors} {self.ecc_errors} {self.lifetime_ecc_errors}"
+        yield f"repairs {self.remap_pending:d} {self.remap_failed:d} {self.recovery_action}"
+        yield f"load {self.utilization} {self.temperature} {self.power_mw} {self.power_limit_mw}"
+        yield f"place {self.pcie_switch} {sum(1 << cpu for cpu in self.cpus)}"
+        yield from (f"nvlink {-1 if end == 'switch' else end}" for end in self.nvlinks)
+        for verb, processes in (("computes", self.processes), ("draws", self.graphics_processes)):
+            yield from (
+                f"{verb} {pid} {2**64 - 1 if used is None else used}" for pid, used in processes.items()
+            )
         yield from _fault_lines(self.faults)
         for place, part in (self.slices or {}).items():
             yield from part.lines("slice", place)
@@ -86,12 +121,18 @@ def _fault_lines(faults):
 
 
 class Nvml:
-    """A copy of the built `library` at `path`, with a script of its own."""
+    """A copy of the built `library` at `path`, with a script of its own.
 
-    def __init__(self, library, path, cards=(), *, faults=None, driver="580.65.06", cuda=13000, record=True):
+    With `live`, processes that are already running follow `update()` too, at the cost of a read in each call.
+    """
+
+    def __init__(
+        self, library, path, cards=(), *, faults=None, driver="580.65.06", cuda=13000, record=True, live=False
+    ):
         self.path = Path(path)
         self.cards, self.faults = list(cards), dict(faults or {})
         self._head = [f"driver {driver} {cuda}", f"record {int(record)}"]
+        self._live, self._revision = live, 0
         self.path.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(library, self.path)
         self._write()
@@ -115,7 +156,9 @@ class Nvml:
         return self.path.with_name(self.path.name + suffix)
 
     def _write(self):
-        lines = [*self._head, *_fault_lines(self.faults)]
+        self._revision += 1
+        lines = [f"revision {self._revision} {self._live:d}", *self._head, *_fault_lines(self.faults)]
         for index, card in enumerate(self.cards):
             lines += card.lines("gpu", index)
-        self._beside(".script").write_text("\n".join(lines) + "\n", "utf-8", "surrogateescape")
+        self._beside(".new").write_text("\n".join(lines) + "\n", "utf-8", "surrogateescape")
+        self._beside(".new").replace(self._beside(".script"))

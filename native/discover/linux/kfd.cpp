@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "discover/catalog.h"
 #include "discover/descriptor.h"
+#include "discover/linux/amdgpu.h"
 #include "discover/linux/amdgpu_api.h"
 #include "discover/linux/linux.h"
 #include "discover/parse.h"
@@ -22,6 +23,8 @@ struct Card {
   Gpu gpu{.vendor = "amd", .family = "rocm"};
   std::string node;    // its KFD folder, if it has one
   std::string render;  // "renderD128"
+  std::optional<uint64_t> kfd_id;
+  uint64_t hive = 0;  // shared by the cards that XGMI joins
 
   std::string drm() const { return concat("/sys/class/drm/", render, "/device"); }
   std::string device_node() const { return "/dev/dri/" + render; }
@@ -68,7 +71,8 @@ void read_memory(const Sysroot& root, Card& card) {
   if (!total) return;
   gpu.read_memory = [root, total, path = pool + "_used"] {
     Bytes used = root.number(path);
-    return Memory{total, used && *used < kAbsurdBytes ? Bytes(less_or_zero(*total, *used)) : std::nullopt};
+    if (!used || *used >= kAbsurdBytes) return Memory{.total = total, .failed = true};
+    return Memory{total, less_or_zero(*total, *used)};
   };
   gpu.memory = gpu.read_memory();
 }
@@ -83,10 +87,13 @@ void set_unique_id(Gpu& gpu, std::optional<uint64_t> unique_id) {
 void read_drm(const Sysroot& root, Card& card) {
   Gpu& gpu = card.gpu;
   gpu.name = to_label(root.read(card.drm() + "/product_name"));
-  gpu.numa_node = read_numa_node(root, card.drm());
+  read_place(root, card.drm(), gpu);
   if (gpu.id.empty()) set_unique_id(gpu, root.number(card.drm() + "/unique_id", 16));
   if (!gpu.integrated) gpu.integrated = is_integrated(root, card);
   read_memory(root, card);
+  gpu.read_condition = amdgpu::condition_reader(root, card.drm());
+  gpu.condition = gpu.read_condition();
+  gpu.read_activity = amdgpu::activity_reader(root, card.drm(), card.kfd_id, false);
 }
 
 std::string drm_address(const Sysroot& root, const Card& card) {
@@ -98,7 +105,7 @@ std::string drm_address(const Sysroot& root, const Card& card) {
 std::optional<Card> read_node(const Sysroot& root, const std::string& node, const std::string& properties) {
   auto value = [&](const char* key) { return number_field(properties, key); };
   if (value("simd_count").value_or(0) == 0 || value("vendor_id").value_or(kAmd) != kAmd) return {};
-  Card card{.node = node};
+  Card card{.node = node, .kfd_id = root.number(node + "/gpu_id"), .hive = value("hive_id").value_or(0)};
   if (auto minor = value("drm_render_minor")) card.render = concat("renderD", *minor);
   Gpu& gpu = card.gpu;
   gpu.device_id = static_cast<uint16_t>(value("device_id").value_or(0));
@@ -110,8 +117,44 @@ std::optional<Card> read_node(const Sysroot& root, const std::string& node, cons
         pci_address(value("domain").value_or(0), *place >> 8, *place >> 3 & 31, *place & 7);
   }
   if (gpu.identity.pci_address.empty()) gpu.identity.pci_address = drm_address(root, card);
+  if (auto number = to_number(split(node, '/').back())) gpu.driver_index = static_cast<uint32_t>(*number);
+  gpu.peers = amdgpu::read_xgmi_links(root, node);
   read_drm(root, card);
   return card;
+}
+
+// The kernel counts the memory in use for the whole card. So a partition is sure to have free what is left
+// of its own share if all of that were in it, except what KFD says the other partitions hold.
+std::function<Memory()> partition_reader(const Sysroot& root, std::function<Memory()> read_card, Bytes share,
+                                         std::optional<uint64_t> kfd_id,
+                                         const std::vector<std::optional<uint64_t>>& all_ids) {
+  return [=] {
+    Memory card = read_card();
+    if (!card.free || !share) return Memory{.total = share, .pool_total = card.total, .failed = card.failed};
+    uint64_t own = 0, others = 0;
+    for (std::optional<uint64_t> id : all_ids) (id == kfd_id ? own : others) += amdgpu::held_bytes(root, id);
+    uint64_t used = std::max(own, less_or_zero(*card.total - *card.free, others));
+    return Memory{share, std::min(less_or_zero(*share, used), *card.free), card.total, card.free};
+  };
+}
+
+void make_partition(const Sysroot& root, Card& card, const Card& whole,
+                    const std::vector<std::optional<uint64_t>>& all_ids) {
+  Gpu& gpu = card.gpu;
+  gpu.partition = true;
+  gpu.memory_pool = gpu.identity.pci_address = whole.gpu.identity.pci_address;
+  gpu.name = whole.gpu.name;
+  gpu.sharing = whole.gpu.sharing;
+  gpu.condition = whole.gpu.condition;
+  gpu.read_condition = whole.gpu.read_condition;
+  gpu.read_activity = amdgpu::activity_reader(root, whole.drm(), card.kfd_id, true);
+  Bytes share = number_field(root.read(card.node + "/mem_banks/0/properties"), "size_in_bytes");
+  if (share == 0) share.reset();
+  gpu.read_memory = nullptr;
+  if (whole.gpu.read_memory) {
+    gpu.read_memory = partition_reader(root, whole.gpu.read_memory, share, card.kfd_id, all_ids);
+  }
+  gpu.memory = gpu.read_memory ? gpu.read_memory() : Memory{share};
 }
 
 // A partitioned Instinct card is several nodes. KFD puts a partition's number where the PCI function
@@ -128,14 +171,19 @@ void mark_partitions(const Sysroot& root, std::vector<Card>& cards) {
                                 !root.exists(card->drm() + "/mem_info_vram_total"));
     };
     if (std::none_of(group.begin(), group.end(), is_part)) continue;
-    for (Card* card : group) {
-      Gpu& gpu = card->gpu;
-      gpu.partition = true;
-      gpu.identity.pci_address = first.gpu.identity.pci_address;
-      gpu.name = first.gpu.name;
-      gpu.read_memory = nullptr;
-      gpu.memory = {number_field(root.read(card->node + "/mem_banks/0/properties"), "size_in_bytes")};
-      if (gpu.memory.total == 0) gpu.memory.total.reset();
+    std::vector<std::optional<uint64_t>> all_ids;
+    for (Card* card : group) all_ids.push_back(card->kfd_id);
+    const Card whole = first;
+    for (Card* card : group) make_partition(root, *card, whole, all_ids);
+  }
+}
+
+// Cards of one hive reach each other over XGMI, also where KFD lists no link between them.
+void join_hives(std::vector<Card>& cards) {
+  for (Card& card : cards) {
+    for (const Card& other : cards) {
+      if (!card.hive || card.hive != other.hive || &card == &other || !other.gpu.driver_index) continue;
+      card.gpu.peers.push_back({*other.gpu.driver_index, {"xgmi"}});  // a listed link comes first, and counts
     }
   }
 }
@@ -190,6 +238,7 @@ ProbeResult scan_kfd(const Sysroot& root) {
     if (std::optional<Card> card = read_node(root, node, properties)) cards.push_back(std::move(*card));
   }
   mark_partitions(root, cards);
+  join_hives(cards);
 
   Exclusion closed = cards.empty() ? Exclusion{} : check_device(root, "/dev/kfd");
   for (Card& card : cards) {

@@ -19,7 +19,7 @@ ProbeResult not_asked_in(const Sysroot& root);
 // Reads all that read_system() does, and keeps nothing.
 System read_system_once(const Sysroot& root);
 
-// `device` is a PCI device's folder.
-std::optional<uint32_t> read_numa_node(const Sysroot& root, const std::string& device);
+// Sets the GPU's NUMA node and the CPUs near it. `device` is its PCI device's folder.
+void read_place(const Sysroot& root, const std::string& device, Gpu& gpu);
 
 }  // namespace gpulane::discover

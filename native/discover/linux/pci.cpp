@@ -38,12 +38,30 @@ void explain(Gpu& gpu, const std::string& driver) {
   }
 }
 
+// The link's target is like ../../../devices/pci0000:00/0000:00:01.1/0000:01:00.0.
+std::vector<std::string> read_ancestors(const Sysroot& root, const std::string& device) {
+  std::vector<std::string> ancestors;
+  std::string target = root.link_target(device);
+  for (std::string_view part : split(target, '/')) {
+    if (part.starts_with("pci") && part.find(':') != part.npos)
+      ancestors.clear();
+    else if (ancestors.empty())
+      continue;
+    ancestors.emplace_back(part);
+  }
+  if (!ancestors.empty()) ancestors.pop_back();
+  return ancestors;
+}
+
 }  // namespace
 
-std::optional<uint32_t> read_numa_node(const Sysroot& root, const std::string& device) {
+void read_place(const Sysroot& root, const std::string& device, Gpu& gpu) {
   std::optional<uint64_t> node = root.number(device + "/numa_node");  // -1 when there is none
-  if (node && *node <= UINT16_MAX) return static_cast<uint32_t>(*node);
-  return {};
+  if (node && *node <= UINT16_MAX) gpu.numa_node = static_cast<uint32_t>(*node);
+  gpu.cpu_affinity = to_cpu_list(root.read(device + "/local_cpulist"));
+  if (gpu.cpu_affinity.empty() && gpu.numa_node) {
+    gpu.cpu_affinity = to_cpu_list(root.read(concat("/sys/devices/system/node/node", *node, "/cpulist")));
+  }
 }
 
 ProbeResult scan_pci(const Sysroot& root) {
@@ -54,7 +72,6 @@ ProbeResult scan_pci(const Sysroot& root) {
     if (kind != kDisplayClass && kind != kAcceleratorClass) continue;
     uint64_t vendor_id = root.number(folder + "/vendor", 16).value_or(0);
     Gpu gpu{.vendor = std::string(gpu_vendor(vendor_id)),
-            .numa_node = read_numa_node(root, folder),
             .device_id = static_cast<uint16_t>(root.number(folder + "/device", 16).value_or(0)),
             .identity = {.pci_address = to_pci_address(name)},
             .on_bus_only = true};
@@ -70,6 +87,8 @@ ProbeResult scan_pci(const Sysroot& root) {
     };
     if (driver.empty() && std::any_of(result.gpus.begin(), result.gpus.end(), same_slot)) continue;
     gpu.family = gpu.vendor == "nvidia" ? "cuda" : gpu.vendor == "amd" ? "rocm" : "vulkan";
+    read_place(root, folder, gpu);
+    gpu.pci_ancestors = read_ancestors(root, folder);
     explain(gpu, driver);
     result.gpus.push_back(std::move(gpu));
   }

@@ -33,6 +33,12 @@ Access read_all(const std::string& path, std::string& text) {
   return Access::absent;
 }
 
+std::string read_link(const std::string& path) {
+  char target[PATH_MAX];
+  ssize_t size = readlink(path.c_str(), target, sizeof target);
+  return size > 0 ? std::string(target, static_cast<size_t>(size)) : "";
+}
+
 }  // namespace
 
 void Sysroot::note(Kind kind, const std::string& path, const std::string& content) const {
@@ -80,12 +86,18 @@ std::vector<std::string> Sysroot::list(const std::string& path) const {
 }
 
 std::string Sysroot::link_name(const std::string& path) const {
-  char target[PATH_MAX];
-  ssize_t size = readlink((folder_ + path).c_str(), target, sizeof target);
-  if (size <= 0) return live() ? "" : to_label(read(path + ".link"));
-  std::string name = to_label(split({target, static_cast<size_t>(size)}, '/').back());
+  std::string target = read_link(folder_ + path);
+  if (target.empty()) return live() ? "" : to_label(read(path + ".link"));
+  std::string name = to_label(split(target, '/').back());
   note(Kind::file, path + ".link", name + "\n");
   return name;
+}
+
+std::string Sysroot::link_target(const std::string& path) const {
+  std::string target = to_label(read_link(folder_ + path));
+  if (target.empty()) return live() ? "" : to_label(read(path + ".target"));
+  note(Kind::file, path + ".target", target + "\n");
+  return target;
 }
 
 Access Sysroot::device(const std::string& path) const {

@@ -1,6 +1,6 @@
 // Every read of /proc, /sys, /dev and /etc goes through here, so that a captured machine replays
 // through the same code as a live one. A capture is plain files, which any archive can hold: NAME.denied
-// says that NAME may not be opened, and NAME.link has the target of the link NAME.
+// says that NAME may not be opened, and NAME.link or NAME.target has the target of the link NAME.
 #pragma once
 
 #include <cstdint>
@@ -33,6 +33,9 @@ class Sysroot {
 
   // The last component of a link's target, or empty.
   std::string link_name(const std::string& path) const;
+
+  // All of it.
+  std::string link_target(const std::string& path) const;
 
   // Whether a device node could be opened to read and write. Does not open it.
   Access device(const std::string& path) const;

@@ -28,7 +28,7 @@ struct BudgetReader {
     DXGI_QUERY_VIDEO_MEMORY_INFO local{};
     HRESULT result = adapter->QueryVideoMemoryInfo(0, DXGI_MEMORY_SEGMENT_GROUP_LOCAL, &local);
     if (result == DXGI_ERROR_DEVICE_REMOVED) return {.total = total, .lost = true};
-    if (FAILED(result)) return {total};
+    if (FAILED(result)) return {.total = total, .failed = true};
     Memory memory{total, less_or_zero(local.Budget, local.CurrentUsage)};
     cap(memory.free, total);
     return memory;

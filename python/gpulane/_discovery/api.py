@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from .. import _core
 from .._errors import ArgumentError
 from .child import allow_child_probes
-from .results import CpuInfo, Discovery, DriverStatus, ExcludedGpu, GpuInfo, SystemInfo
+from .records import CpuInfo, DriverStatus, ExcludedGpu, GpuInfo, GpuUsage, Link, SystemInfo
+from .results import Discovery
 from .runner import Runner
+from .sizes import size_text
 
 allow_child_probes()
 
@@ -26,7 +29,8 @@ def discover(
 ) -> Discovery:
     """Find the GPUs that this process can use, and describe its host.
 
-    Memory figures and the visibility variables are read on every call; the list of GPUs is kept.
+    Memory figures, health, modes and the visibility variables are read on every call. The list of GPUs is
+    kept until a mode changes it.
 
     Args:
         runners: Keep the GPUs that any of these accepts. With none, keep all.
@@ -36,34 +40,71 @@ def discover(
         isolate: Ask each driver in a child process, so that one that crashes has the state "error".
         rescan: Ask the drivers for the list of GPUs again.
     """
-    wanted = _runners(runners)
-    rows, readings, drivers, system = _core.discover(
-        _size(overhead), _seconds(timeout_s), bool(isolate), bool(rescan)
+    return discover_with_load(_runners(runners), overhead, timeout_s, isolate, rescan, with_load=False)[0]
+
+
+def discover_with_load(
+    runners: Sequence[Runner],
+    overhead: int | str | None,
+    timeout_s: float,
+    isolate: bool = False,
+    rescan: bool = False,
+    *,
+    with_load: bool = True,
+) -> tuple[Discovery, dict[str, GpuUsage]]:
+    """Return what `discover` does, and from the same reading the load of every GPU, excluded or not."""
+    size = None if overhead is None else size_text(overhead, "overhead")
+    rows, links, readings, drivers, system, loads = _core.discover(
+        size, check_timeout(timeout_s), bool(isolate), bool(rescan), with_load
     )
+    known_gpus, known_links = _converted(rows, links)
     gpus, excluded = [], []
-    for known, (total, free, exclusion) in zip(_gpu_fields(rows), readings, strict=True):
+    for known, reading in zip(known_gpus, readings, strict=True):
         # A frozen dataclass's __init__ would take longer than asking the drivers does.
         gpu = object.__new__(GpuInfo)
         fields = known.copy()
-        fields["total_bytes"], fields["free_bytes"] = total, free
+        (
+            fields["total_bytes"],
+            fields["free_bytes"],
+            fields["memory_pool_total_bytes"],
+            fields["memory_pool_free_bytes"],
+            fields["health"],
+            fields["health_detail"],
+            fields["health_remedy"],
+            fields["compute_mode"],
+            holders,
+            exclusion,
+        ) = reading
+        if holders:
+            fields["occupied"] = os.getpid() not in holders
         object.__setattr__(gpu, "__dict__", fields)
         if exclusion:
             excluded.append(ExcludedGpu(gpu, *exclusion))
-        elif not wanted or any(runner.accepts(gpu) for runner in wanted):
+        elif not runners or any(runner.accepts(gpu) for runner in runners):
             gpus.append(gpu)
         else:
-            objections = "; ".join(dict.fromkeys(str(runner._objection(gpu)) for runner in wanted))
+            objections = "; ".join(dict.fromkeys(str(runner._objection(gpu)) for runner in runners))
             excluded.append(ExcludedGpu(gpu, f"No runner accepts it: {objections}.", "runner", None))
-    return Discovery(tuple(gpus), tuple(excluded), _statuses(drivers), _system(system))
+    found = Discovery(tuple(gpus), tuple(excluded), _statuses(drivers), _system(system), known_links)
+    return found, {row[0]: load for row, load in zip(rows, loads, strict=True)} if with_load else {}
 
 
-def free_memory(*, overhead: int | str | None = None) -> dict[str, int | None]:
+def free_memory(
+    *, overhead: int | str | None = None, timeout_s: float | None = None
+) -> dict[str, int | None]:
     """Return the free bytes of each usable, visible GPU by its id, read now. Unknown is None.
 
-    `overhead` is as for `discover`. The first call finds the GPUs. Later ones ask the drivers on this
-    thread, without a deadline, unless `discover` has found one to be stuck.
+    Args:
+        overhead: As for `discover`.
+        timeout_s: How long a driver may take. None is 3 s, and 30 s in the first call, which finds the GPUs.
+            A GPU that takes longer gives None, and later calls skip it until it has answered.
     """
-    return _core.free_memory(None if overhead is None else _size(overhead))
+    if overhead is None and timeout_s is None:
+        return _core.free_memory(None, None)
+    return _core.free_memory(
+        None if overhead is None else size_text(overhead, "overhead"),
+        None if timeout_s is None else check_timeout(timeout_s),
+    )
 
 
 def system_info() -> SystemInfo:
@@ -71,9 +112,19 @@ def system_info() -> SystemInfo:
     return _system(_core.system_info())
 
 
-@lru_cache(maxsize=1)
-def _gpu_fields(rows: tuple[tuple[Any, ...], ...]) -> list[dict[str, Any]]:
-    return [dict(vars(GpuInfo(*row)).items()) for row in rows]
+_Rows = tuple[tuple[Any, ...], ...]
+_Converted = tuple[list[dict[str, Any]], tuple[Link, ...]]
+_last: tuple[_Rows | None, _Converted] = (None, ([], ()))
+
+
+def _converted(rows: _Rows, links: _Rows) -> _Converted:
+    """The core gives the very same rows until the list of GPUs changes."""
+    global _last
+    last = _last
+    if last[0] is not rows:
+        gpus = [dict(vars(GpuInfo(*row)).items()) for row in rows]
+        _last = last = rows, (gpus, tuple(Link(*row) for row in links))
+    return last[1]
 
 
 @lru_cache(maxsize=1)
@@ -98,20 +149,8 @@ def _runners(given: object) -> list[Runner]:
     return runners
 
 
-def _size(given: object) -> str | None:
-    """The core parses every kind of size, so that all give the same errors."""
-    if given is None:
-        return None
-    if isinstance(given, str):
-        return given.encode(errors="replace").decode()
-    if type(given) is int or (isinstance(given, Integral) and not isinstance(given, bool)):
-        return str(given) if int(given).bit_length() < 200 else f"a number of {int(given).bit_length()} bits"
-    if isinstance(given, float):
-        return str(given)
-    raise ArgumentError(f"overhead is {given!r:.80}; expected bytes, or a size such as '512 MiB'.")
-
-
-def _seconds(given: object) -> float:
+def check_timeout(given: object) -> float:
+    """Return a number of seconds, or raise ArgumentError."""
     if type(given) is float and given > 0:
         return given
     if isinstance(given, bool) or not isinstance(given, Real) or given <= 0 or given != given:

@@ -1,137 +1,119 @@
-"""What discovery returns."""
+"""What `discover` returns. Pickles from release 0.1 look here for its parts too."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields, is_dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 from .._errors import ArgumentError, NoDeviceError
-
-SCHEMA_VERSION = 1
-
-
-@dataclass(frozen=True)
-class GpuInfo:
-    """One GPU, or one slice of one. `free_bytes` is less the overhead. Unknown is None."""
-
-    id: str
-    name: str
-    vendor: str
-    family: str
-    total_bytes: int | None
-    free_bytes: int | None
-    capabilities: frozenset[str]
-    architecture: str | None
-    integrated: bool | None
-    pci_address: str | None
-    driver_version: str | None
-    api_version: str | None
-    numa_node: int | None
-    sources: tuple[str, ...]
-    _env: tuple[tuple[str, str], ...] = field(default=(), repr=False, compare=False)
-    _uuids: tuple[str, ...] = field(default=(), repr=False, compare=False)
-    _luid: int | None = field(default=None, repr=False, compare=False)
-
-    def visibility_env(self) -> dict[str, str]:
-        """Return the variables that give a child process this GPU alone."""
-        return dict(self._env)
-
-
-@dataclass(frozen=True)
-class ExcludedGpu:
-    """A GPU that is present but not on offer. `reason` is for people, and `cause` for programs."""
-
-    gpu: GpuInfo
-    reason: str
-    cause: str
-    remedy: str | None
-
-
-@dataclass(frozen=True)
-class DriverStatus:
-    """How one driver answered."""
-
-    name: str
-    state: str
-    version: str | None
-    detail: str | None
-    remedy: str | None
-
-    def _has_failed(self) -> bool:
-        """Whether it is there and does not work, which is worse than not being there."""
-        return self.state not in ("ok", "missing", "not_loaded")
-
-
-@dataclass(frozen=True)
-class CpuInfo:
-    """The host's processors. Only `usable_cores` reflects this process's affinity and quota."""
-
-    name: str | None
-    packages: int | None
-    physical_cores: int | None
-    logical_cores: int | None
-    performance_cores: int | None
-    efficiency_cores: int | None
-    usable_cores: float | None
-    features: frozenset[str]
-
-
-@dataclass(frozen=True)
-class SystemInfo:
-    """The host's memory, as this process may use it under its cgroups, and its processors."""
-
-    total_bytes: int | None
-    available_bytes: int | None
-    free_swap_bytes: int | None
-    cpu: CpuInfo
+from . import choosing, serializing, text
+from .records import CpuInfo as CpuInfo
+from .records import DriverStatus as DriverStatus
+from .records import ExcludedGpu as ExcludedGpu
+from .records import GpuInfo as GpuInfo
+from .records import Link as Link
+from .records import SystemInfo as SystemInfo
+from .sizes import parse_size
 
 
 @dataclass(frozen=True)
 class Discovery:
-    """The machine at one moment. `gpus` are usable, visible and accepted by some runner."""
+    """The machine at one moment.
+
+    Attributes:
+        gpus: The GPUs that are usable, visible and accepted by some runner.
+        excluded: The others, each with its reason.
+        drivers: How each driver answered.
+        system: The host's memory and processors.
+        links: Each connection between two usable, visible GPUs of which something is known.
+    """
 
     gpus: tuple[GpuInfo, ...]
     excluded: tuple[ExcludedGpu, ...]
     drivers: tuple[DriverStatus, ...]
     system: SystemInfo
+    links: tuple[Link, ...] = ()
 
-    def best(self, *, min_free_bytes: int = 0) -> GpuInfo:
-        """Return the best GPU with that much free: discrete first, then the most free.
+    def best(self, *, min_free_bytes: int | str = 0) -> GpuInfo:
+        """Return the best GPU with that much free: healthy first, then discrete, then the most free.
 
-        Unknown free memory meets only a minimum of 0. Raises NoDeviceError if there is none.
+        It is never one that has failed or is occupied. One whose driver keeps no figure for free memory comes
+        last, and meets only a minimum of 0. Raises NoDeviceError if there is none.
         """
-        minimum: object = min_free_bytes
-        if isinstance(minimum, bool) or not isinstance(minimum, Real) or not min_free_bytes >= 0:
-            raise ArgumentError(f"min_free_bytes is {minimum!r:.80}; expected a number of bytes, 0 or more.")
-        for gpu in self._ranked():
-            if (gpu.free_bytes or 0) >= min_free_bytes:
-                return gpu
-        problem = f"No GPU has {min_free_bytes} bytes free." if self.gpus else "There is no usable GPU."
-        raise NoDeviceError(f"{problem}\n{self.explain()}")
+        return self.select(min_free_bytes=min_free_bytes)[0]
+
+    def select(
+        self, count: int = 1, *, min_free_bytes: int | str = 0, same_model: bool = True
+    ) -> tuple[GpuInfo, ...]:
+        """Return the best connected group of `count` GPUs that each have that much free.
+
+            gpus = gpulane.discover().select(count=2, min_free_bytes="30 GiB")
+
+        Health counts before links, and links before free memory. GPUs that share a memory pool must fit in it
+        together. With `same_model`, all are of one model. Raises NoDeviceError if there is no such group.
+        """
+        count, need_bytes = choosing.check_count(count), _minimum(min_free_bytes)
+        group = choosing.pick_group(
+            self,
+            count=count,
+            need_bytes=need_bytes,
+            same_model=bool(same_model),
+            free={gpu.id: gpu.free_bytes for gpu in self.gpus},
+            pool_free={
+                gpu.memory_pool_id: gpu.memory_pool_free_bytes
+                for gpu in self.gpus
+                if gpu.memory_pool_id != gpu.id
+            },
+        )
+        if group is None:
+            raise NoDeviceError(f"{text.shortfall(self, count, need_bytes, same_model)}\n{self.explain()}")
+        return group
+
+    def link(self, a: GpuInfo | str, b: GpuInfo | str) -> Link:
+        """Return how two GPUs, given as GpuInfo or ids, are connected. `kind` is None if that is unknown.
+
+        Raises ArgumentError for a GPU that is not on this machine.
+        """
+        ids = (self._id_of(a), self._id_of(b))
+        for link in self.links:
+            if link.gpu_ids in (ids, ids[::-1]):
+                return link
+        return Link(ids)
 
     def explain(self) -> str:
-        """Return, as text, each GPU, why any was excluded, and how each driver answered."""
-        from .text import explain
-
-        return explain(self)
+        """Return, as text, each GPU and its health, why any was excluded, and how each driver answered."""
+        return text.explain(self)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the same fields as JSON's types, with a `schema_version`."""
-        return {"schema_version": SCHEMA_VERSION, **_plain(self)}
+        return serializing.write(self)
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        """Return the Discovery that `to_dict`, or `gpulane --json`, gave in this or an earlier release.
+
+        Unknown keys are ignored. Raises ArgumentError, naming the place, if a key is missing or wrong.
+        """
+        return serializing.read(cls, data)
 
     def _ranked(self) -> list[GpuInfo]:
-        """The GPUs, best first. Equals stay in visibility order."""
-        return sorted(
-            self.gpus, key=lambda gpu: (bool(gpu.integrated), gpu.free_bytes is None, -(gpu.free_bytes or 0))
-        )
+        """All of the GPUs, best first. Equals stay in visibility order."""
+        return sorted(self.gpus, key=lambda gpu: choosing.rank(gpu, gpu.free_bytes))
+
+    def _id_of(self, given: object) -> str:
+        ids = [gpu.id for gpu in self.gpus] + [entry.gpu.id for entry in self.excluded]
+        wanted = given.id if isinstance(given, GpuInfo) else given
+        if not isinstance(wanted, str) or wanted not in ids:
+            raise ArgumentError(f"There is no GPU {wanted!r:.80}; expected a GpuInfo or one of {ids!r:.800}.")
+        return wanted
 
 
-def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        return {f.name: _plain(getattr(value, f.name)) for f in fields(value) if not f.name.startswith("_")}
-    if isinstance(value, frozenset):
-        return sorted(value)
-    if isinstance(value, tuple):
-        return [_plain(item) for item in value]
-    return value
+def _minimum(given: Any) -> float:
+    """A number may have a fraction, as `0.9 * total` does."""
+    is_number = isinstance(given, Real) and not isinstance(given, bool)
+    if is_number and given >= 0:
+        return given if given < 1 << 63 else math.inf
+    return parse_size(given, "min_free_bytes")

@@ -1,0 +1,217 @@
+"""The parts of what discovery returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from .._errors import ArgumentError
+
+Variables = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class GpuInfo:
+    """One GPU, or one slice or partition of one. Unknown is None.
+
+    Attributes:
+        id: The vendor's UUID, else the PCI address.
+        name: The product's name.
+        vendor: "nvidia", "amd", "apple", "intel" and so on.
+        family: The API that reaches it: "cuda", "rocm", "metal", "vulkan" or "dxgi".
+        total_bytes: Its memory.
+        free_bytes: Its free memory, less the overhead. For an AMD partition, a lower bound.
+        capabilities: What the hardware does natively, such as "bf16".
+        architecture: Such as "sm_90" or "gfx1100".
+        integrated: Whether its memory is the host's.
+        pci_address: Such as "0000:03:00.0".
+        driver_version: The version of its driver.
+        api_version: The driver's version of CUDA or Vulkan.
+        numa_node: The NUMA node that it is attached to.
+        sources: The probes that reported it.
+        index: Its number in CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES. A MIG slice has none.
+        cpu_affinity: The numbers of the logical CPUs that are nearest to it.
+        memory_pool_id: The same for GPUs that share memory. For any other, its `id`.
+        memory_pool_total_bytes: The memory of that pool.
+        memory_pool_free_bytes: What is free in that pool, less the overhead.
+        health: "ok", "degraded" or "failed".
+        health_detail: Why it is degraded or has failed.
+        health_remedy: What to do about that.
+        compute_mode: "default", "exclusive_process" or "prohibited", for an NVIDIA card.
+        occupied: Whether it is in exclusive mode and another process holds it.
+    """
+
+    id: str
+    name: str
+    vendor: str
+    family: str
+    total_bytes: int | None
+    free_bytes: int | None
+    capabilities: frozenset[str]
+    architecture: str | None
+    integrated: bool | None
+    pci_address: str | None
+    driver_version: str | None
+    api_version: str | None
+    numa_node: int | None
+    sources: tuple[str, ...]
+    _env: Variables | None = field(default=(), repr=False, compare=False)
+    _uuids: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    _luid: int | None = field(default=None, repr=False, compare=False)
+    _env_by_index: Variables | None = field(default=None, repr=False, compare=False)
+    index: int | None = None
+    cpu_affinity: tuple[int, ...] | None = None
+    memory_pool_id: str = ""
+    memory_pool_total_bytes: int | None = None
+    memory_pool_free_bytes: int | None = None
+    health: str | None = None
+    health_detail: str | None = None
+    health_remedy: str | None = None
+    compute_mode: str | None = None
+    occupied: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.memory_pool_id:
+            vars(self).update(
+                memory_pool_id=self.id,
+                memory_pool_total_bytes=self.total_bytes,
+                memory_pool_free_bytes=self.free_bytes,
+            )
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """A pickle from release 0.1 has no pool."""
+        vars(self).update(state)
+        self.__post_init__()
+
+    def visibility_env(self, *, style: str = "uuid") -> dict[str, str]:
+        """Return the variables that give a child process this GPU alone, as `gpulane.visibility_env` does."""
+        if not isinstance(style, str) or style not in ("uuid", "index"):
+            raise ArgumentError(f"style is {style!r:.80}; expected 'uuid' or 'index'.")
+        variables = self._env if style == "uuid" else self._env_by_index
+        if variables is not None:
+            return dict(variables)
+        if self._env is None:
+            raise ArgumentError(
+                f"The record of {self.id!r} was saved without its visibility variables. "
+                "Discover its machine again with this release of gpulane."
+            )
+        raise ArgumentError(
+            f"{self.id!r} has no number: CUDA numbers only whole cards that it can open. Use style='uuid'."
+        )
+
+
+@dataclass(frozen=True)
+class ExcludedGpu:
+    """A `gpu` that is present but not on offer. `reason` and `remedy` are for people, `cause` for programs."""
+
+    gpu: GpuInfo
+    reason: str
+    cause: str
+    remedy: str | None
+
+
+@dataclass(frozen=True)
+class Link:
+    """How two GPUs are connected. Unknown is None.
+
+    Attributes:
+        gpu_ids: The two GPUs.
+        kind: "nvlink", "xgmi" or "pcie".
+        path: What lies between them. For NVLink, "direct" or "switch"; for XGMI, "direct" or "indirect"; for
+            PCIe, from nearest to farthest, "switch", "host_bridge", "numa_node" or "system".
+        count: The number of NVLinks.
+        bytes_per_s: The bandwidth that the driver states for an XGMI link.
+    """
+
+    gpu_ids: tuple[str, ...]
+    kind: str | None = None
+    path: str | None = None
+    count: int | None = None
+    bytes_per_s: int | None = None
+
+
+# The core fills the slots of these two in order.
+@dataclass(frozen=True, slots=True)
+class GpuProcess:
+    """A process on a GPU, and the `used_bytes` that it holds there, or None.
+
+    `pid` is the driver's, which inside a container is usually the host's number for the process.
+    """
+
+    pid: int
+    used_bytes: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class GpuUsage:
+    """The load on one GPU. Unknown is None.
+
+    Attributes:
+        used_bytes: The memory that is not free, the driver's own included.
+        total_bytes: All of its memory.
+        utilization: The share of the driver's last sampling period in which it ran work, from 0 to 1.
+        temperature_c: The temperature of the chip. A slice or a partition gives its card's.
+        power_w: The power that the card draws.
+        power_limit_w: The most that it may draw.
+        processes: The processes that use it.
+    """
+
+    used_bytes: int | None
+    total_bytes: int | None
+    utilization: float | None
+    temperature_c: float | None
+    power_w: float | None
+    power_limit_w: float | None
+    processes: tuple[GpuProcess, ...] | None
+
+
+@dataclass(frozen=True)
+class DriverStatus:
+    """How one driver answered."""
+
+    name: str
+    state: str
+    version: str | None
+    detail: str | None
+    remedy: str | None
+
+    def _has_failed(self) -> bool:
+        """Whether it is there and does not work, which is worse than not being there."""
+        return self.state not in ("ok", "missing", "not_loaded")
+
+
+@dataclass(frozen=True)
+class CpuInfo:
+    """The host's processors. Only `usable_cores` reflects this process's affinity and quota."""
+
+    name: str | None
+    packages: int | None
+    physical_cores: int | None
+    logical_cores: int | None
+    performance_cores: int | None
+    efficiency_cores: int | None
+    usable_cores: float | None
+    features: frozenset[str]
+
+
+@dataclass(frozen=True)
+class SystemInfo:
+    """The host's memory, as this process may use it under its cgroups, and its processors."""
+
+    total_bytes: int | None
+    available_bytes: int | None
+    free_swap_bytes: int | None
+    cpu: CpuInfo
+
+
+class Machine(Protocol):
+    """The fields of a `Discovery`, for the modules that its methods are built on."""
+
+    @property
+    def gpus(self) -> tuple[GpuInfo, ...]: ...
+    @property
+    def excluded(self) -> tuple[ExcludedGpu, ...]: ...
+    @property
+    def drivers(self) -> tuple[DriverStatus, ...]: ...
+    @property
+    def links(self) -> tuple[Link, ...]: ...
