@@ -102,7 +102,7 @@ class GpuInfo:
 
 @dataclass(frozen=True)
 class ExcludedGpu:
-    """A `gpu` that is present but not on offer. `reason` and `remedy` are for people, `cause` for programs."""
+    """A `gpu` that is not on offer. `reason` and `remedy` are for people, and `cause` for programs."""
 
     gpu: GpuInfo
     reason: str
