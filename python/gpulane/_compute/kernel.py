@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -13,19 +12,13 @@ import numpy as np
 
 from .. import _core
 from .._errors import ArgumentError
-from . import arrays, values
+from . import arrays, driver_statistics, values
 from .reflection import Binding, Override, bindings_of
 
 if TYPE_CHECKING:
     from .device import Device
 
 MOST_SOURCE_BYTES = 16 << 20
-
-# Each driver names its own statistics: NVIDIA's, then Mesa's for AMD, Intel and others, then AMD's.
-_REGISTERS = re.compile(
-    r"register count|vgprs|(number of )?gprs|grf registers|registers used|.*numusedvgprs", re.I
-)
-_SPILLS = re.compile(r"spilled [sv]gprs|spill count|spills|spills to mem(ory)?", re.I)
 
 
 @dataclass(frozen=True)
@@ -139,17 +132,12 @@ class Kernel(_core.Kernel):
         adapter = self._device.adapter
         if width is None and adapter.min_subgroup_size == adapter.max_subgroup_size:
             width = adapter.max_subgroup_size
-
-        def total(pattern: re.Pattern[str]) -> int | None:
-            found = [int(value) for name, value in statistics.items() if pattern.fullmatch(name)]
-            return sum(found) if found else None
-
         return KernelResources(
             threads or adapter.limits.max_workgroup_threads,
             width,
             self.workgroup_memory_bytes if memory is None else memory,
-            total(_REGISTERS),
-            total(_SPILLS),
+            driver_statistics.registers(statistics),
+            driver_statistics.spills(statistics),
             statistics,
         )
 
