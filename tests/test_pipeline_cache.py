@@ -38,6 +38,13 @@ def test_one_pipeline_for_each_source_entry_constants_and_options(reopen):
         assert (dev.cache_stats().pipelines, dev.cache_stats().disk_entries, dev.cache_dir) == (4, 0, None)
 
 
+def test_dropped_kernels_are_kept_only_up_to_a_total_size(reopen):
+    with reopen(False) as dev:
+        for width in range(1, 5):
+            dev.kernel(TUNABLE + " " * (12 << 20), constants={"width": width})
+        assert dev.cache_stats().pipelines == 2
+
+
 @pytest.mark.parametrize("source", [SCALE, SCALE.replace("p.factor", "nope")], ids=["valid", "invalid"])
 def test_racing_threads(reopen, source):
     with reopen(False) as dev, ThreadPoolExecutor(8) as pool:

@@ -8,9 +8,10 @@ namespace gpulane {
 namespace {
 
 constexpr size_t kMostRecent = 256;
+constexpr size_t kMostRecentSourceBytes = 32 << 20;
 
 // Raise it when an engine's sections, or the options that it gives a compiler, change.
-constexpr std::string_view kEntryVersion = "1";
+constexpr std::string_view kEntryVersion = "2";
 
 shader::CacheKey key_of(const engine::Engine& engine, const engine::Source& source) {
   const shader::Signature& signature = source.signature;
@@ -99,7 +100,10 @@ std::shared_ptr<Compiled> KernelCache::compile(std::shared_ptr<const engine::Sou
 void KernelCache::keep(const std::shared_ptr<Compiled>& compiled) {
   recent_.remove(compiled);
   recent_.push_front(compiled);
-  if (recent_.size() > kMostRecent) recent_.pop_back();
+  size_t count = 0, bytes = 0;
+  recent_.remove_if([&](const auto& kept) {
+    return ++count > kMostRecent || (bytes += kept->source->code.size()) > kMostRecentSourceBytes;
+  });
 }
 
 CacheStats KernelCache::stats() {
