@@ -2,6 +2,7 @@ target_sources(gpulane_core PRIVATE
   dawn_builds.cpp
   dawn_device.cpp
   dawn_library.cpp
+  tint_assumptions.cpp
   tint_msl.cpp
   vulkan_features.cpp
   vulkan_instance.cpp

@@ -33,6 +33,10 @@ struct SubgroupMatrixConfig {
   uint32_t m = 0, n = 0, k = 0;
 };
 
+struct DawnToggles {
+  std::vector<const char*> enabled, disabled;
+};
+
 using Uuid = std::array<uint8_t, 16>;
 
 struct Adapter {
@@ -54,6 +58,11 @@ struct Adapter {
   // On macOS `luid` is Metal's registry id, found by name. Where several devices have the name there is none,
   // and this counts the adapters of that name before this one.
   uint32_t twin = 0;
+
+  // These two are known where Vulkan, and not Dawn, described the adapter.
+  DawnToggles dawn_toggles;  // see tint_assumptions.h
+  // The device has one subgroup size, and forbids a pipeline to ask for it.
+  bool fixed_subgroup_size = false;
 
   bool has(std::string_view feature) const {
     return std::find(features.begin(), features.end(), feature) != features.end();

@@ -6,6 +6,8 @@
 namespace gpulane::drivers {
 namespace {
 
+constexpr uint32_t kCompilesPerSubmission = 8;
+
 // Dawn calls its cache on the thread that compiles.
 thread_local std::vector<std::string>* current_blobs = nullptr;
 
@@ -84,6 +86,7 @@ DawnDevice::DawnDevice(const Adapter& wanted, bool exact, std::span<const char* 
   adapter_.driver = wanted.driver;
   adapter_.uuid = wanted.uuid;
   adapter_.pci_address = wanted.pci_address;
+  adapter_.fixed_subgroup_size = wanted.fixed_subgroup_size;
   found.features.push_back(static_cast<WGPUFeatureName>(WGPUFeatureName_ImplicitDeviceSynchronization));
   WGPULimits limits{};
   wgpu.AdapterGetLimits(found.handle.get(), &limits);
@@ -91,13 +94,15 @@ DawnDevice::DawnDevice(const Adapter& wanted, bool exact, std::span<const char* 
   DawnCacheDescriptor cache;
   cache.load.callback = load_blob;
   cache.store.callback = store_blob;
-  const char* disabled[] = {"timestamp_quantization"};
+  auto [enabled, disabled] = wanted.dawn_toggles;
+  enabled.insert(enabled.end(), toggles.begin(), toggles.end());
+  disabled.push_back("timestamp_quantization");
   WGPUDawnTogglesDescriptor toggle_list{
       {&cache.chain, static_cast<WGPUSType>(WGPUSType_DawnTogglesDescriptor)},
-      toggles.size(),
-      toggles.data(),
-      std::size(disabled),
-      disabled};
+      enabled.size(),
+      enabled.data(),
+      disabled.size(),
+      disabled.data()};
   WGPUDeviceDescriptor descriptor{
       &toggle_list.chain, {}, found.features.size(), found.features.data(), &limits};
   descriptor.deviceLostCallbackInfo = {
@@ -190,15 +195,34 @@ DawnPtr<WGPUShaderModule> DawnDevice::parse(std::string_view source) {
   throw error;
 }
 
-DawnPipeline DawnDevice::compile(const WgslProgram& program, std::vector<std::string>& blobs) {
-  BlobScope scope(blobs);
-  DawnPtr<WGPUShaderModule> module;
+DawnPtr<WGPUShaderModule> DawnDevice::module_for(const WgslProgram& program) {
+  // Dawn would require the size of a driver that forbids it
+  // (VUID-VkPipelineShaderStageCreateInfo-pNext-02755). Any other size it refuses before the driver sees it.
+  if (adapter_.fixed_subgroup_size && program.subgroup_size == adapter_.min_subgroup_size) {
+    parse(program.source);
+    return parse(program.without_subgroup_size);
+  }
   try {
-    module = parse(program.mended ? *program.mended : program.source);
+    return parse(program.mended ? *program.mended : program.source);
   } catch (const Error&) {
     if (program.mended) parse(program.source);  // for a message that quotes what the caller wrote
     throw;
   }
+}
+
+// Dawn destroys a dropped VkPipeline only once the next submission has finished, and a device that only
+// compiles makes none. So it gets an empty one now and then, which also collects what the one before has
+// released.
+void DawnDevice::free_dropped_pipelines() {
+  if (adapter_.backend != "vulkan" || ++compiles_ % kCompilesPerSubmission) return;
+  DawnPtr<WGPUQueue> queue(wgpu.DeviceGetQueue(handle()));
+  wgpu.QueueSubmit(queue.get(), 0, nullptr);
+}
+
+DawnPipeline DawnDevice::compile(const WgslProgram& program, std::vector<std::string>& blobs) {
+  free_dropped_pipelines();
+  BlobScope scope(blobs);
+  DawnPtr<WGPUShaderModule> module = module_for(program);
   std::vector<std::vector<WGPUBindGroupLayoutEntry>> entries(
       program.slots.empty() ? 0 : program.slots.back().group + 1);
   for (const WgslProgram::Slot& slot : program.slots) {

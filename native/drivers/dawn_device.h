@@ -28,6 +28,9 @@ struct WgslProgram {
   std::vector<Slot> slots;                                // by group and then binding
   uint32_t immediate_bytes = 0;
   std::optional<std::string> mended;  // the same module, written round a fault of Tint's
+  // If it has a @subgroup_size that fits its workgroup: that size, and the mended module without it.
+  uint32_t subgroup_size = 0;
+  std::string without_subgroup_size;
 };
 
 struct DawnPipeline {
@@ -58,8 +61,11 @@ class DawnDevice {
 
  private:
   void report(ErrorKind kind, const std::string& message);
+  DawnPtr<WGPUShaderModule> module_for(const WgslProgram& program);
+  void free_dropped_pipelines();
 
   Adapter adapter_;
+  std::atomic<uint32_t> compiles_ = 0;
   std::atomic<bool> any_error_ = false;
   std::mutex mutex_;
   std::optional<Error> loss_;

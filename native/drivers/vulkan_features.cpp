@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/text.h"
+#include "drivers/tint_assumptions.h"
 
 namespace gpulane::drivers {
 namespace {
@@ -136,7 +137,11 @@ void add_features(const VulkanInstance& vk, VulkanDevice& device, const VulkanFe
     adapter.features.push_back("subgroup-matrix");
     adapter.subgroup_matrices = matrix_configs(vk, device.handle, f16);
   }
-  if (full_subgroups) adapter.features.push_back("subgroup-size-control");
+  bool one_size = more.v13.minSubgroupSize == more.v13.maxSubgroupSize;
+  if (full_subgroups && (one_size || more.takes_subgroup_size())) {
+    adapter.features.push_back("subgroup-size-control");
+    adapter.fixed_subgroup_size = !more.takes_subgroup_size();
+  }
   if (subgroups) {
     adapter.features.push_back("subgroups");
     adapter.min_subgroup_size = more.v13.minSubgroupSize;
@@ -226,6 +231,10 @@ VulkanDevice describe_device(const VulkanInstance& instance, VkPhysicalDevice ha
   device.unusable = missing_for_dawn(features.core.features);
   adapter.limits = limits_of(device.properties, more);
   add_features(instance, device, features, more);
+  if (device.properties.apiVersion >= VK_API_VERSION_1_3) {  // older ones have only the Dawn engine
+    drop_unwanted(features);
+    adapter.dawn_toggles = toggles_for(features);
+  }
   return device;
 }
 

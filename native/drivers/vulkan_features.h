@@ -45,6 +45,8 @@ struct VulkanProperties {
   VkPhysicalDeviceLayeredDriverPropertiesMSFT layered{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_LAYERED_DRIVER_PROPERTIES_MSFT};
 
+  // Whether a compute pipeline may require a subgroup size.
+  bool takes_subgroup_size() const { return v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT; }
   // The subgroup size that Dawn requires of a pipeline where the device offers a choice; otherwise 0.
   uint32_t preferred_subgroup_size() const;
 };

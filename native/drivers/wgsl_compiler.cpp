@@ -7,6 +7,8 @@
 namespace gpulane::drivers {
 namespace {
 
+constexpr size_t kLongestPrefix = 64;  // of the hash that Dawn may put before a blob
+
 template <class T>
 T read(std::string_view bytes, size_t at) {
   T value;
@@ -17,7 +19,7 @@ T read(std::string_view bytes, size_t at) {
 // Dawn's cache blob for a shader: perhaps a hash, a 64-bit word count, the words, an optional subgroup
 // size (a flag byte, then the value), and the workgroup size.
 std::optional<TintSpirv> unpack(std::string_view blob) {
-  constexpr size_t kLongestPrefix = 64, kWorkgroupBytes = 12;
+  constexpr size_t kWorkgroupBytes = 12;
   for (size_t at = 8; at <= kLongestPrefix && at + 20 <= blob.size(); at += 4) {
     uint64_t count = read<uint64_t>(blob, at - 8);
     if (read<uint32_t>(blob, at) != 0x07230203 || count < 5 || count > (blob.size() - at) / 4) continue;
@@ -29,6 +31,13 @@ std::optional<TintSpirv> unpack(std::string_view blob) {
     return code;
   }
   return std::nullopt;
+}
+
+// From its VkPipelineCacheHeaderVersionOne on. Empty if the blob has none.
+std::string_view pipeline_cache_in(std::string_view blob, const Adapter& adapter) {
+  const std::array<uint32_t, 4> header = {32, 1, adapter.vendor_id, adapter.device_id};
+  size_t at = blob.find({reinterpret_cast<const char*>(header.data()), sizeof header});
+  return at <= kLongestPrefix ? blob.substr(at) : "";
 }
 
 }  // namespace
@@ -67,7 +76,10 @@ std::vector<std::string> WgslCompiler::cache_blobs(const WgslProgram& program, b
 TintSpirv WgslCompiler::to_spirv(const WgslProgram& program, bool bounds_checks) {
   std::vector<std::string> blobs = cache_blobs(program, bounds_checks);
   for (size_t i = 1; i < blobs.size(); i += 2) {
-    if (auto code = unpack(blobs[i])) return *code;
+    std::optional<TintSpirv> code = unpack(blobs[i]);
+    if (!code) continue;
+    code->pipeline_cache = pipeline_cache_in(blobs.back(), adapter_);
+    return *code;
   }
   fail(ErrorKind::unsupported, "Dawn (", dawn_identity(),
        ") did not hand over its SPIR-V in a form that gpulane knows. Use engine=\"dawn\".");

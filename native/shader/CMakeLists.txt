@@ -25,6 +25,7 @@ target_sources(gpulane_core PRIVATE
   wgsl/module.cpp
   wgsl/parser.cpp
   wgsl/reflect.cpp
+  wgsl/subgroup_size.cpp
 )
 if(WIN32)
   target_sources(gpulane_core PRIVATE cache/access_windows.cpp cache/folder_windows.cpp)

@@ -75,6 +75,7 @@ struct Signature {
   std::vector<Override> overrides;   // all that the module declares
   std::array<uint32_t, 3> workgroup_size{};
   uint64_t workgroup_memory_bytes = 0;
+  uint32_t subgroup_size = 0;  // from WGSL's @subgroup_size; otherwise 0
 };
 
 }  // namespace gpulane::shader

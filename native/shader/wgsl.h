@@ -23,6 +23,9 @@ void check_wgsl_limits(std::string_view source);
 // makes it `var x= T();`. Nothing if the source needs no change.
 std::optional<std::string> initialize_loop_variables(std::string_view source);
 
+// The source with spaces in place of every @subgroup_size attribute.
+std::string without_subgroup_size(std::string_view source);
+
 // Only the `entries` of the signature and the names and ids of its `overrides`, which need no choice made.
 Signature outline_wgsl(std::string_view source);
 

@@ -200,6 +200,35 @@ def test_subgroups(dev, driver):
     assert dev.adapter.min_subgroup_size <= size <= dev.adapter.max_subgroup_size
 
 
+def test_a_kernel_gets_the_subgroup_size_that_it_asks_for(dev, driver):
+    needs(dev, driver, "subgroup-size-control")
+    source = f"""enable subgroups; enable subgroup_size_control; {OUT} override lanes: u32;
+    @compute @workgroup_size(128) @subgroup_size(lanes)
+    fn main(@builtin(local_invocation_index) i: u32) {{ y[i] = subgroupAdd(1u); }}"""
+    least, most = dev.adapter.min_subgroup_size, dev.adapter.max_subgroup_size
+    for lanes in least, most:
+        assert set(run(dev, source, 128, constants={"lanes": lanes})) == {lanes}
+    with pytest.raises(CompileError, match=r"subgroup.size"):
+        dev.kernel(source, constants={"lanes": least // 2})
+
+
+def test_a_subgroup_matrix_stays_inside_its_binding(dev, driver):
+    needs(dev, driver, "subgroup-matrix")
+    shape = next(c for c in dev.adapter.subgroup_matrices if c.result == "f32")
+    source = f"""enable chromium_experimental_subgroup_matrix;
+    @group(0) @binding(0) var<storage, read_write> y: array<f32>;
+    @group(0) @binding(1) var<uniform> at: u32;
+    @compute @workgroup_size({dev.adapter.max_subgroup_size}) fn main() {{
+      subgroupMatrixStore<row_major>(&y, at, subgroup_matrix_result<f32, {shape.n}, {shape.m}>(1), {shape.n});
+    }}"""
+    kernel, whole = dev.kernel(source), dev.zeros(8192, np.float32)
+    for at in 1020, 1024, 4096, 2**28:
+        dev.run(kernel, {"y": whole[:1024], "at": at}, workgroups=1)
+    assert not whole[1024:].read().any()
+    if dev.engine == "vulkan":
+        assert kernel.native_code() != dev.kernel(source, bounds_checks=False).native_code()
+
+
 def test_subgroup_matrices(dev, driver):
     needs(dev, driver, "subgroup-matrix")
     usable = [c for c in dev.adapter.subgroup_matrices if (c.component, c.result) == ("f16", "f32")]

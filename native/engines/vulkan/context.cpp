@@ -1,26 +1,9 @@
 #include "engines/vulkan/context.h"
 
 #include "base/error.h"
+#include "drivers/tint_assumptions.h"
 
 namespace gpulane::engine::vulkan {
-namespace {
-
-// Everything that a shader can use stays on, as Tint's output and callers' SPIR-V may rely on any of it.
-// These only cost time, or need extensions that are not enabled.
-void drop_unwanted(drivers::VulkanFeatures& f) {
-  f.core.features.sparseBinding = f.core.features.sparseResidencyBuffer = false;
-  f.v11.protectedMemory = false;
-  f.v12.bufferDeviceAddress = f.v12.bufferDeviceAddressCaptureReplay = f.v12.bufferDeviceAddressMultiDevice =
-      false;
-  // With these on, some drivers may not also check buffer bounds.
-  f.v12.descriptorBindingUniformBufferUpdateAfterBind = f.v12.descriptorBindingStorageBufferUpdateAfterBind =
-      false;
-  f.v12.descriptorBindingUniformTexelBufferUpdateAfterBind =
-      f.v12.descriptorBindingStorageTexelBufferUpdateAfterBind = false;
-  f.matrices.cooperativeMatrixRobustBufferAccess = false;
-}
-
-}  // namespace
 
 void fail_with(VkResult result, const char* call) {
   switch (result) {
@@ -57,7 +40,7 @@ Context::Context(const drivers::VulkanInstance& instance, const drivers::VulkanD
   family = static_cast<uint32_t>(best - families.begin());
   timestamp_bits = best->timestampValidBits;
 
-  drop_unwanted(features);
+  drivers::drop_unwanted(features);
   float priority = 1;
   VkDeviceQueueCreateInfo queue_info{
       VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, nullptr, 0, family, 1, &priority};

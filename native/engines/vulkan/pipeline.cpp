@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "engines/vulkan/spirv_support.h"
 #include "engines/wgsl_program.h"
 #include "shader/packing.h"
@@ -57,6 +58,7 @@ VulkanPipeline::VulkanPipeline(const Context& vk, Layout& layout, drivers::WgslC
     cached.assign(kSectionCount, "");
     cached[kCode].assign(reinterpret_cast<const char*>(tint.words.data()), tint.words.size() * 4);
     cached[kSubgroupSize].assign(reinterpret_cast<const char*>(&tint.subgroup_size), sizeof subgroup_size_);
+    cached[kDriverCache] = std::move(tint.pipeline_cache);
   }
   code_ = source_->language == Language::wgsl ? cached[kCode] : source_->code;
   std::memcpy(&subgroup_size_, cached[kSubgroupSize].data(), sizeof subgroup_size_);
@@ -66,7 +68,12 @@ VulkanPipeline::VulkanPipeline(const Context& vk, Layout& layout, drivers::WgslC
   VkPipelineCacheCreateInfo info{VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO, nullptr, 0, blob.size(),
                                  blob.data()};
   Handle<VkPipelineCache> cache = GPULANE_VK_MAKE(vk, PipelineCache, info);
-  handle_ = create(cache, 0);
+  VkPipelineCreationFeedback feedback{};
+  handle_ = create(cache, 0, feedback);
+  if (feedback.flags & VK_PIPELINE_CREATION_FEEDBACK_APPLICATION_PIPELINE_CACHE_HIT_BIT) {
+    log(LogLevel::debug, concat("The driver reused its code for ", quote(source_->signature.entry), "."));
+    return;
+  }
   if (warm) return;
   size_t size = 0;
   if (vk.GetPipelineCacheData(vk.device, cache, &size, nullptr) != VK_SUCCESS) return;
@@ -106,16 +113,22 @@ void VulkanPipeline::prepare(drivers::WgslCompiler* validator) {
   }
   shader::flatten_bindings(words_, points);
 
-  // The subgroup settings that Dawn gives its pipelines, and that Tint's code counts on. A caller's SPIR-V
-  // gets Vulkan's defaults.
-  const VkPhysicalDeviceVulkan13Properties& limits = vk_.properties.v13;
-  bool matrices = std::ranges::count(module.capabilities, kCooperativeMatrixCapability);
-  if (matrices || subgroup_size_) stage_flags_ |= VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
-  if (from_tint && !subgroup_size_ && vk_.features.v13.subgroupSizeControl) {
-    if (limits.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT)
-      subgroup_size_ = vk_.properties.preferred_subgroup_size();
-    if (!subgroup_size_) stage_flags_ |= VK_PIPELINE_SHADER_STAGE_CREATE_ALLOW_VARYING_SUBGROUP_SIZE_BIT;
-  }
+  choose_subgroups(std::ranges::count(module.capabilities, kCooperativeMatrixCapability));
+}
+
+// The settings that Dawn gives its pipelines, and that Tint's code counts on. A caller's SPIR-V gets Vulkan's
+// defaults.
+void VulkanPipeline::choose_subgroups(bool matrices) {
+  const shader::Signature& signature = source_->signature;
+  bool from_tint = source_->language == Language::wgsl;
+  if (subgroup_size_ && !vk_.physical.adapter.has("subgroup-size-control"))
+    fail(ErrorKind::unsupported, "@subgroup_size needs the feature 'subgroup-size-control'.");
+  if (matrices || subgroup_size_ || signature.subgroup_size)
+    stage_flags_ |= VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
+  if (from_tint && !subgroup_size_) subgroup_size_ = vk_.properties.preferred_subgroup_size();
+  if (!vk_.properties.takes_subgroup_size()) subgroup_size_ = 0;
+  if (from_tint && !subgroup_size_ && vk_.features.v13.subgroupSizeControl)
+    stage_flags_ |= VK_PIPELINE_SHADER_STAGE_CREATE_ALLOW_VARYING_SUBGROUP_SIZE_BIT;
   if (matrices && !from_tint && signature.workgroup_size[0] % vk_.properties.subgroups.subgroupSize) {
     fail(ErrorKind::compile,
          "cooperative matrices need a workgroup width that is a multiple of the subgroup size, ",
@@ -123,7 +136,8 @@ void VulkanPipeline::prepare(drivers::WgslCompiler* validator) {
   }
 }
 
-Handle<VkPipeline> VulkanPipeline::create(VkPipelineCache cache, VkPipelineCreateFlags flags) const {
+Handle<VkPipeline> VulkanPipeline::create(VkPipelineCache cache, VkPipelineCreateFlags flags,
+                                          VkPipelineCreationFeedback& feedback) const {
   VkShaderModuleCreateInfo module_info{VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, nullptr, 0,
                                        words_.size() * 4, words_.data()};
   Handle<VkShaderModule> module = GPULANE_VK_MAKE(vk_, ShaderModule, module_info);
@@ -134,11 +148,17 @@ Handle<VkPipeline> VulkanPipeline::create(VkPipelineCache cache, VkPipelineCreat
                                       constants.values.data()};
   VkPipelineShaderStageRequiredSubgroupSizeCreateInfo subgroups{
       VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO, nullptr, subgroup_size_};
-  VkPipelineRobustnessCreateInfoEXT unchecked{VK_STRUCTURE_TYPE_PIPELINE_ROBUSTNESS_CREATE_INFO_EXT, nullptr,
+  VkPipelineRobustnessCreateInfoEXT unchecked{VK_STRUCTURE_TYPE_PIPELINE_ROBUSTNESS_CREATE_INFO_EXT,
+                                              nullptr,
                                               VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_DISABLED_EXT,
-                                              VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_DISABLED_EXT};
-  VkComputePipelineCreateInfo info{VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO, nullptr, flags};
-  if (!source_->bounds_checks && vk_.features.pipeline_robustness.pipelineRobustness) info.pNext = &unchecked;
+                                              VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_DISABLED_EXT,
+                                              VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_DISABLED_EXT,
+                                              VK_PIPELINE_ROBUSTNESS_IMAGE_BEHAVIOR_DISABLED_EXT};
+  VkPipelineCreationFeedbackCreateInfo report{VK_STRUCTURE_TYPE_PIPELINE_CREATION_FEEDBACK_CREATE_INFO,
+                                              nullptr, &feedback};
+  if (!source_->bounds_checks && vk_.features.pipeline_robustness.pipelineRobustness)
+    report.pNext = &unchecked;
+  VkComputePipelineCreateInfo info{VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO, &report, flags};
   info.stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
                 subgroup_size_ ? &subgroups : nullptr,
                 stage_flags_,
@@ -162,7 +182,8 @@ PipelineResources VulkanPipeline::resources() {
   if (subgroup_size_) out.execution_width = subgroup_size_;
   if (!vk_.features.statistics.pipelineExecutableInfo) return out;
   // A twin, because some drivers bypass their caches for a pipeline that keeps statistics.
-  Handle<VkPipeline> twin = create(VK_NULL_HANDLE, VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR);
+  VkPipelineCreationFeedback ignored{};
+  Handle<VkPipeline> twin = create(VK_NULL_HANDLE, VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR, ignored);
   VkPipelineInfoKHR pipeline{VK_STRUCTURE_TYPE_PIPELINE_INFO_KHR, nullptr, twin};
   VkPipelineExecutablePropertiesKHR first{VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_PROPERTIES_KHR};
   uint32_t count = 1;

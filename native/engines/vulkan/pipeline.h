@@ -19,7 +19,9 @@ class VulkanPipeline final : public Pipeline {
 
  private:
   void prepare(drivers::WgslCompiler* validator);  // null for code that an earlier process validated
-  Handle<VkPipeline> create(VkPipelineCache cache, VkPipelineCreateFlags flags) const;
+  void choose_subgroups(bool matrices);
+  Handle<VkPipeline> create(VkPipelineCache cache, VkPipelineCreateFlags flags,
+                            VkPipelineCreationFeedback& feedback) const;
 
   const Context& vk_;
   const std::shared_ptr<const Source> source_;

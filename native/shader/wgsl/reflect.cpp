@@ -33,6 +33,7 @@ class Reflection {
     read_workgroup_size(at(function));
     for (uint32_t variable : all(Kind::variable)) read_variable(variable);
     sort_bindings(signature_);
+    read_subgroup_size(at(function));
     return std::move(signature_);
   }
 
@@ -86,6 +87,15 @@ class Reflection {
     }
     size.resize(3, 1);
     std::copy(size.begin(), size.end(), signature_.workgroup_size.begin());
+  }
+
+  void read_subgroup_size(const Declaration& function) {
+    try {
+      for (uint32_t size : resolver_.numbers(function.attributes, "subgroup_size", 1))
+        signature_.subgroup_size = size;
+    } catch (const Fault&) {
+      // It is left to Tint, which evaluates more than reflection does.
+    }
   }
 
   uint32_t required_number(const Declaration& variable, std::string_view attribute) {
