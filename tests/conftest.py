@@ -39,6 +39,7 @@ def pytest_configure(config):
     scratch = Path(_until_exit(config, tempfile.TemporaryDirectory(prefix="gpulane-tests-")))
     os.environ.update(drivers.driver_environment(config.option.driver, scratch))
     os.environ["GPULANE_CACHE_DIR"] = str(scratch / "cache")
+    os.environ["GPULANE_LEASE_DIR"] = str(scratch / "leases")
     if config.option.validate:
         config.stash[VALIDATION] = _until_exit(config, support.Validation(scratch))
         os.environ.update(config.stash[VALIDATION].env)

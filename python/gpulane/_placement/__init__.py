@@ -1,0 +1,1 @@
+"""Reservations of GPU memory, which unrelated processes share through a folder."""
