@@ -137,9 +137,9 @@ def create_app(table: np.ndarray, *, engine: str = "auto") -> Starlette:
     )
 
 
-def main() -> None:
+def make_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument(
         "table", nargs="?", help="a .npy file with one embedding a row (default: random ones)"
@@ -147,7 +147,10 @@ def main() -> None:
     parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=8000, help="0 takes a free one")
     parser.add_argument("--engine", default="auto")
-    args = parser.parse_args()
+    return parser
+
+
+def load_table(parser: argparse.ArgumentParser, args: argparse.Namespace) -> np.ndarray:
     try:
         table = np.load(args.table) if args.table else np.random.default_rng(0).normal(size=(20_000, 64))
         table = np.asarray(table, np.float32)
@@ -155,6 +158,13 @@ def main() -> None:
         parser.error(f"cannot read {args.table}: {error}")
     if table.ndim != 2 or not table.size or not np.isfinite(table).all():
         parser.error(f"{args.table} must hold rows of finite numbers; its shape is {table.shape}")
+    return table
+
+
+def main() -> None:
+    parser = make_parser(__doc__)
+    args = parser.parse_args()
+    table = load_table(parser, args)
     uvicorn.run(create_app(table, engine=args.engine), host=args.host, port=args.port, access_log=False)
 
 

@@ -1,5 +1,6 @@
 """The README and the docs run as written, and their links lead somewhere."""
 
+import itertools
 import json
 import os
 import re
@@ -65,7 +66,8 @@ def test_setup_commands_exist(page):
         if words[:1] == ["tools/dev"]:
             assert (ROOT / "tools/devtools/commands" / f"{words[1]}.py").exists(), line
         elif words[:1] == ["gpulane"]:
-            run_gpulane(*words[1:], "--help")
+            # What follows "--" is another program, which must not be run.
+            run_gpulane(*itertools.takewhile(lambda word: word != "--", words[1:]), "--help")
         for extra in re.findall(r"\.\[(\w+)\]", line):
             assert f"\n{extra} = [" in (ROOT / "pyproject.toml").read_text(), line
 

@@ -18,7 +18,7 @@ jobs:
     # .ci/run takes SwiftShader, Mesa's AMD, NVIDIA and Intel drivers, Clang, MinGW and Wine from Debian.
     container:
       image: python:3.11-bookworm
-      options: --init --privileged  # some tests make a mount namespace
+      options: --init --privileged  # some tests make a mount namespace, and `tools/dev ray` a network one
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5

@@ -4,6 +4,7 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from . import kernels as kernels
+    from . import ray as ray
     from ._compute.adapters import AdapterInfo as AdapterInfo
     from ._compute.adapters import Limits as Limits
     from ._compute.adapters import SubgroupMatrixConfig as SubgroupMatrixConfig
@@ -59,6 +60,10 @@ if TYPE_CHECKING:
     from ._measure.profile import Profile as Profile
     from ._measure.results import Benchmark as Benchmark
     from ._measure.statistics import Times as Times
+    from ._placement.api import reserve as reserve
+    from ._placement.lease import Lease as Lease
+    from ._placement.lease import LeaseInfo as LeaseInfo
+    from ._placement.lease import leases as leases
     from ._tuning.autotune import autotune as autotune
     from ._tuning.autotune import tuned as tuned
     from ._tuning.results import Trial as Trial
@@ -113,6 +118,8 @@ _NAMES = {
     "_measure.profile": ("DispatchTime", "LabelTime", "Profile"),
     "_measure.results": ("Benchmark",),
     "_measure.statistics": ("Times",),
+    "_placement.api": ("reserve",),
+    "_placement.lease": ("Lease", "LeaseInfo", "leases"),
     "_tuning.autotune": ("autotune", "tuned"),
     "_tuning.results": ("Trial", "Tuning", "TuningWarning"),
     "_tuning.sweep": ("Candidate", "Sweep", "Variant"),
@@ -124,8 +131,8 @@ __all__ = sorted(_MODULE_OF)
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name == "kernels":
-            return __import__("gpulane.kernels", fromlist=["__all__"])
+        if name in ("kernels", "ray"):
+            return __import__(f"gpulane.{name}", fromlist=["__all__"])
         if name not in _MODULE_OF:
             raise AttributeError(f"module 'gpulane' has no attribute {name!r}")
         value = getattr(__import__(f"gpulane.{_MODULE_OF[name]}", fromlist=[name]), name)
@@ -133,4 +140,4 @@ if not TYPE_CHECKING:
         return value
 
     def __dir__() -> list[str]:
-        return [*__all__, "kernels", "__version__"]
+        return [*__all__, "kernels", "ray", "__version__"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -86,6 +87,10 @@ def adapters() -> tuple[AdapterInfo, ...]:
 
 def survey() -> Survey:
     found = discover()
+    if "ray" in sys.modules:
+        from ..ray._worker import as_assigned
+
+        found = as_assigned(found)
     dawn.announce()
     if driver := _software_driver.installed():
         _core.use_software_driver(*map(os.fsencode, driver))

@@ -16,10 +16,23 @@ from typing import NoReturn
 
 from .. import __version__
 from .._errors import ArgumentError, Error
-from . import adapters, cache, capture, demo, doctor, measure, overview, run, software_driver, tune
+from . import (
+    adapters,
+    cache,
+    capture,
+    demo,
+    doctor,
+    exec,
+    measure,
+    overview,
+    ray_node,
+    run,
+    software_driver,
+    tune,
+)
 from ._output import print_problem, safe
 
-COMMANDS = (doctor, adapters, demo, run, measure, tune, cache, capture, software_driver)
+COMMANDS = (doctor, adapters, demo, run, measure, tune, cache, capture, exec, ray_node, software_driver)
 
 FAILED = 1
 MISUSED = 2
