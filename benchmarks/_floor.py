@@ -46,6 +46,7 @@ def _library() -> ctypes.CDLL:
         ("memory", _POINTER, [_POINTER, _U32]),
         ("submit", None, [_POINTER, ctypes.c_bool, _U32, ctypes.c_double, _U32, _POINTER]),
         ("request", None, [_POINTER, _POINTER, _POINTER, _U32, _POINTER]),
+        ("repeat", None, [_POINTER, _POINTER, _POINTER, _U32]),
     ):
         function = getattr(library, f"floor_{name}")
         function.restype, function.argtypes = result, arguments
@@ -95,3 +96,8 @@ class Floor:
         times = np.empty(count)
         self._library.floor_request(self._loop, x.ctypes.data, y.ctypes.data, count, times.ctypes.data)
         return times.tolist()
+
+    def repeat(self, count: int, x: np.ndarray | None = None, y: np.ndarray | None = None) -> None:
+        """Make `count` round trips without timing them. With `x` and `y`, each is a whole request."""
+        addresses = [None if array is None else array.ctypes.data for array in (x, y)]
+        self._library.floor_repeat(self._loop, *addresses, count)

@@ -91,6 +91,10 @@ class Samples:
     def median_s(self) -> float:
         return statistics.median(s for one in self.rounds for s in one)
 
+    @property
+    def least_s(self) -> float:
+        return min(s for one in self.rounds for s in one)
+
     def percentile_s(self, percent: float) -> float | None:
         """By nearest rank; None unless some sample lies beyond it."""
         ordered = sorted(s for one in self.rounds for s in one)
@@ -174,6 +178,23 @@ class Report:
             shown.append([name, *map(format_seconds, times.values()), samples.count, *rate])
             kept.append({"name": name, **times, "samples": samples.count})
         self._tables.append({"title": title, "size_bytes": size_bytes, "rows": kept})
+        self._print_table(title, headers, shown)
+
+    def figures(
+        self, title: str, headers: Mapping[str, str], rows: Mapping[str, Mapping[str, float | None]]
+    ) -> None:
+        """A table of any figures, with each column's header by its key. A key that ends in `_s` is a time."""
+
+        def cell(key: str, value: float | None) -> str:
+            if value is None or key.endswith("_s"):
+                return format_seconds(value)
+            return f"{round(value, 1):,.10g}"
+
+        self._tables.append({"title": title, "rows": [{"name": name, **row} for name, row in rows.items()]})
+        shown = [[name, *(cell(key, row[key]) for key in headers)] for name, row in rows.items()]
+        self._print_table(title, ["", *headers.values()], shown)
+
+    def _print_table(self, title: str, headers: list[str], shown: list[list[object]]) -> None:
         self._console.print()
         self._console.print(text(title, "bold"))
         self._console.print(table(headers, shown, right=headers[1:]))
@@ -189,11 +210,24 @@ class Report:
     ) -> float:
         """Print the ratio of two medians (or of two numbers), and whether it meets its target."""
         top, bottom = (x.median_s if isinstance(x, Samples) else x for x in (numerator, denominator))
-        value, met = top / bottom, None
-        line = text(f"{label}: {value:.2f}x")
+        return self.figure(label, top / bottom, "x", at_least=at_least, at_most=at_most)
+
+    def figure(
+        self,
+        label: str,
+        value: float,
+        unit: str = "",
+        *,
+        at_least: float | None = None,
+        at_most: float | None = None,
+    ) -> float:
+        """Print a number, and whether it meets its target."""
+        line, met = text(f"{label}: {value:.2f}{unit}"), None
         if at_least is not None or at_most is not None:
             met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
-            bounds = [f"at {w} {b:g}x" for w, b in (("least", at_least), ("most", at_most)) if b is not None]
+            bounds = [
+                f"at {w} {b:g}{unit}" for w, b in (("least", at_least), ("most", at_most)) if b is not None
+            ]
             line.append(f" (target: {' and '.join(bounds)}) ")
             line.append("met" if met else "MISSED", "green" if met else "bold red")
         self._ratios.append(

@@ -11,13 +11,14 @@ from gpulane import _software_driver
 PEERS = tuple(_peers.MODULES)
 
 
-def parser(description: str | None, *, seconds: float = 15.0) -> argparse.ArgumentParser:
-    """The harness's options, --engine and --pause-s."""
+def parser(description: str | None, *, seconds: float = 15.0, paced: bool = True) -> argparse.ArgumentParser:
+    """The harness's options and --engine; if `paced`, also --pause-s."""
     result = _harness.parser(description, seconds=seconds)
     result.add_argument("--engine", default="auto", help="gpulane's engine")
-    result.add_argument(
-        "--pause-s", type=float, default=20e-6, help="between short samples; 0 is back to back"
-    )
+    if paced:
+        result.add_argument(
+            "--pause-s", type=float, default=20e-6, help="between short samples; 0 is back to back"
+        )
     return result
 
 

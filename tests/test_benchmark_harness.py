@@ -35,3 +35,14 @@ def test_a_report_owns_up_to_a_software_driver_and_a_missed_target(tmp_path, cap
         True,
         False,
     ]
+
+
+def test_a_table_of_figures_keeps_exact_values_and_a_count_can_miss_its_target(tmp_path, capsys):
+    report, row = harness.Report("it"), {"cpu_s": 2e-6, "calls": 1234.56, "unknown": None}
+    report.figures("Costs", {key: key for key in row}, {"ours": row})
+    report.figure("allocations", 0.01, at_most=0)
+    assert report.finish(harness.parser("").parse_args(["--check", "--json", str(tmp_path / "r.json")])) == 1
+    assert "ours 2 us 1,234.6 - allocations: 0.01 (target: at most 0) MISSED" in " ".join(
+        capsys.readouterr().out.split()
+    )
+    assert json.loads((tmp_path / "r.json").read_text())["tables"][0]["rows"] == [{"name": "ours", **row}]

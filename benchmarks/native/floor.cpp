@@ -77,12 +77,17 @@ class Loop {
 
   double request(const void* x, void* y) {
     Clock::time_point start = Clock::now();
-    std::memcpy(buffers_[0].data, x, bytes_);
+    run(x, y);
+    return seconds_since(start);
+  }
+
+  // A round trip that the caller times. Without `x` and `y` nothing is copied.
+  void run(const void* x, void* y) {
+    if (x) std::memcpy(buffers_[0].data, x, bytes_);
     send(commands_);
     wait();
-    std::memcpy(y, buffers_[1].data, bytes_);
+    if (y) std::memcpy(y, buffers_[1].data, bytes_);
     reset();
-    return seconds_since(start);
   }
 
   double spin_s = 0;  // how long a wait polls before it blocks
@@ -312,5 +317,9 @@ void floor_submit(void* handle, bool round_trip, uint32_t warmups, double pause_
 
 void floor_request(void* handle, const void* x, void* y, uint32_t count, double* times_s) {
   for (uint32_t i = 0; i < count; ++i) times_s[i] = loop_at(handle).request(x, y);
+}
+
+void floor_repeat(void* handle, const void* x, void* y, uint32_t count) {
+  for (uint32_t i = 0; i < count; ++i) loop_at(handle).run(x, y);
 }
 }

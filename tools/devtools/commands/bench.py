@@ -1,10 +1,12 @@
 """Run every benchmark, or one: bench [NAME [ITS OPTIONS]]."""
 
+import argparse
 import os
 import sys
+from pathlib import Path
 
-from .. import conda, project, venv
-from ..shell import ROOT, Failure, call, say
+from .. import chips, conda, mesa, project, venv
+from ..shell import ROOT, Failure, call, left_out, say
 
 
 def run(arguments: list[str]) -> None:
@@ -25,8 +27,29 @@ def run(arguments: list[str]) -> None:
     for name, script in scripts.items():
         say(f"benchmarks/{script.name}")
         try:
-            call(venv.PYTHON, script, *arguments, env=environment)
-        except Failure:
-            failed.append(name)
+            if name == "host":
+                _run_on_chips(script, arguments, environment)
+            else:
+                call(venv.PYTHON, script, *arguments, env=environment)
+        except Failure as failure:
+            failed.append(f"{name} ({failure})")
     if failed:
         raise Failure(f"failed: {', '.join(failed)}")
+
+
+def _run_on_chips(script: Path, arguments: list[str], environment: dict[str, str]) -> None:
+    """Run a benchmark on each production driver that --chip names. Each gets its own JSON file."""
+    if why := mesa.obstacle():
+        left_out("Mesa's production drivers", why)
+        return
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--chip", action="append", default=[])
+    parser.add_argument("--json", type=Path)
+    options, rest = parser.parse_known_args(arguments)
+    chosen = chips.select(options.chip) or chips.ONE_OF_EACH_VENDOR
+    for chip in chosen:
+        file = options.json
+        if file and len(chosen) > 1:
+            file = file.with_stem(f"{file.stem}-{chip.replace(':', '-')}")
+        output = ["--json", file] if file else []
+        call(chips.python(chip), script, *rest, *output, env=environment | chips.environment(chip))
