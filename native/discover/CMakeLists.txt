@@ -20,8 +20,9 @@ else()
 endif()
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_sources(gpulane_core PRIVATE
-    linux/amdgpu.cpp linux/cgroup.cpp linux/cpu.cpp linux/host.cpp linux/kfd.cpp linux/libraries.cpp
-    linux/pci.cpp linux/probe_list.cpp linux/rocm_smi.cpp linux/sysroot.cpp linux/tegra.cpp
+    linux/amdgpu.cpp linux/cgroup.cpp linux/core_kinds.cpp linux/cpu.cpp linux/cpuinfo.cpp linux/host.cpp
+    linux/kfd.cpp linux/libraries.cpp linux/memory.cpp linux/nvidia_files.cpp linux/pci.cpp linux/probe_list.cpp
+    linux/rocm_smi.cpp linux/sysroot.cpp linux/tegra.cpp
   )
 endif()
 if(APPLE)

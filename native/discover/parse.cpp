@@ -84,6 +84,19 @@ std::vector<uint32_t> to_cpu_list(std::string_view text) {
   return cpus;
 }
 
+std::vector<uint32_t> from_cpu_mask(std::string_view text) {
+  std::vector<std::string_view> groups = split(text, ',');
+  std::vector<uint32_t> cpus;
+  for (uint32_t group = 0; group < groups.size(); ++group) {
+    std::optional<uint64_t> bits = to_number(groups[groups.size() - 1 - group], 16);
+    if (!bits || *bits > UINT32_MAX || group >= 2048) return {};
+    for (uint32_t bit = 0; bit < 32; ++bit) {
+      if (*bits >> bit & 1) cpus.push_back(group * 32 + bit);
+    }
+  }
+  return cpus;
+}
+
 std::string to_label(std::string_view text) {
   text = trim(cut(text, '\n').first);
   if (text.ends_with('\0')) text.remove_suffix(1);  // as in the device tree

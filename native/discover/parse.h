@@ -30,6 +30,9 @@ std::optional<uint64_t> number_field(std::string_view text, std::string_view key
 // "2,5,8-9" as sorted numbers. Junk gives an empty list.
 std::vector<uint32_t> to_cpu_list(std::string_view text);
 
+// The same from a mask such as "00000001,00000ff0".
+std::vector<uint32_t> from_cpu_mask(std::string_view text);
+
 // The first line, if it is printable text.
 std::string to_label(std::string_view text);
 

@@ -136,6 +136,16 @@ def test_a_lost_card_keeps_its_id_and_the_others_their_numbers(nvidia, machine, 
         assert [gpu.index for gpu in found.gpus] == [0, 2]
 
 
+def test_a_new_process_has_a_lost_cards_id_from_the_kernel(nvidia, machine):
+    nvidia(Card(), Card(faults={"nvmlDevice": nv.LOST}), Card(faults={"nvmlDevice": nv.LOST}))
+    for index, uuid in enumerate([uuid_of(0), uuid_of(1), "GPU-????????-????-????-????-????????????"]):
+        machine.pci(address_of(index), 0x10DE, driver="nvidia")
+        text = f"Model: \t\t {Card.name}\nIRQ:   \t\t 57\nGPU UUID: \t {uuid}"
+        machine.write(f"proc/driver/nvidia/gpus/{address_of(index)}", {"information": text})
+    found = gpulane.discover()
+    assert (ids(found), causes(found)) == ([uuid_of(0)], {uuid_of(1): "lost", address_of(2): "lost"})
+
+
 def test_a_change_of_mode_shows_at_once(nvidia):
     library = nvidia(Card())
 

@@ -150,6 +150,32 @@ def test_a_jetson_is_one_integrated_gpu(nvidia, machine, card):
     assert gpulane.free_memory() == {gpu.id: 48 * GIB}
 
 
+@pytest.mark.parametrize(
+    ("files", "architecture"),
+    [
+        ({"sys/devices/soc0/family": "Tegra", "sys/devices/soc0/soc_id": 35, "dev/nvmap": b""}, "sm_87"),
+        ({"sys/module/tegra_fuse/parameters/tegra_chip_id": 33, "dev/nvhost-ctrl-gpu": b""}, "sm_53"),
+        ({"proc/device-tree/compatible": b"nvidia,p3668\0nvidia,tegra194\0", "dev/nvmap": b""}, "sm_72"),
+        ({"dev/nvgpu/igpu0/ctrl": b""}, None),
+    ],
+)
+def test_a_jetson_in_a_container(machine, files, architecture):
+    machine.write("", {**files, "dev/null": b"", "sys/devices/platform/gpu.0/load": 250})
+    machine.write("sys/class/thermal/thermal_zone1", {"type": "gpu-thermal", "temp": 48500})
+    gpu = gpulane.discover().best()
+    assert (gpu.integrated, gpu.architecture, gpu.free_bytes) == (True, architecture, 48 * GIB)
+    load = gpulane.usage()[gpu.id]
+    assert (load.used_bytes, load.utilization, load.temperature_c) == (16 * GIB, 0.25, 48.5)
+
+
+def test_a_jetson_container_without_the_gpu_and_a_grace_server(machine):
+    machine.write("", {"sys/devices/soc0/family": "Tegra", "sys/devices/soc0/soc_id": 35, "dev/null": b""})
+    assert "--runtime nvidia" in gpulane.discover().excluded[0].remedy
+    machine.write("", {"sys/devices/soc0/soc_id": 36})
+    found = gpulane.discover(rescan=True)
+    assert (found.gpus, found.excluded) == ((), ())
+
+
 def a100_with_slices():
     slices = {
         0: Card("A100 MIG 1g.10gb", total=10 * GIB, free=9 * GIB, uuid="MIG-" + uuid_of(10)[4:]),

@@ -47,11 +47,6 @@ std::string first_existing(const Sysroot& root, const std::string& folder,
   return "";
 }
 
-std::optional<double> scaled(const Sysroot& root, const std::string& path, double unit) {
-  std::optional<uint64_t> value = path.empty() ? std::nullopt : root.number(path);
-  return value ? std::optional(static_cast<double>(*value) / unit) : std::nullopt;
-}
-
 bool has_queue(const Sysroot& root, const std::string& process, uint64_t kfd_id) {
   std::vector<std::string> queues = root.list(process + "/queues");
   return std::any_of(queues.begin(), queues.end(), [&](const std::string& queue) {
@@ -106,8 +101,8 @@ std::function<Activity()> activity_reader(const Sysroot& root, const std::string
   std::string limit = first_existing(root, monitor, {"power1_cap"});
   std::string busy = partition ? "" : device + "/gpu_busy_percent";
   return [=] {
-    Activity activity{scaled(root, busy, 100), scaled(root, temperature, 1e3), scaled(root, power, 1e6),
-                      scaled(root, limit, 1e6), read_processes(root, kfd_id)};
+    Activity activity{root.scaled(busy, 100), root.scaled(temperature, 1e3), root.scaled(power, 1e6),
+                      root.scaled(limit, 1e6), read_processes(root, kfd_id)};
     if (activity.utilization > 1.0) activity.utilization.reset();
     if (activity.power_limit_w == 0.0) activity.power_limit_w.reset();
     return activity;

@@ -37,6 +37,13 @@ std::vector<Mount> read_mounts(const Sysroot& root) {
     std::erase_if(mounts, [&](const Mount& covered) { return covered.point == mount.point; });
     mounts.push_back(std::move(mount));
   }
+  if (!text.empty()) return mounts;
+  text = root.read("/proc/mounts");  // the older list
+  for (std::string_view line : split(text, '\n')) {
+    std::vector<std::string_view> parts = words(line);
+    if (parts.size() < 4 || (!parts[2].starts_with("cgroup") && parts[2] != "cpuset")) continue;
+    mounts.push_back({parts[2] == "cgroup2", "", to_path(parts[1]), concat(parts[2], ",", parts[3])});
+  }
   return mounts;
 }
 
@@ -99,8 +106,26 @@ void leave(Bytes& room, uint64_t limit, Bytes used) {
   }
 }
 
+// Past the "high" limit of version 2, the kernel throttles a process until it is all but stopped.
+Bytes lower_limit(const Sysroot& root, const std::string& stem) {
+  Bytes hard = as_limit(root.number(stem + ".max")), throttle = as_limit(root.number(stem + ".high"));
+  cap(hard, throttle);
+  return hard ? hard : throttle;
+}
+
+// Without /proc/self/cgroup, the cpuset's path is in a file of its own.
+Controller find_cpuset(const Sysroot& root, const std::string& membership, const std::vector<Mount>& mounts) {
+  if (!membership.empty()) return find_controller(membership, mounts, "cpuset");
+  auto is_cpuset = [](const Mount& mount) {
+    return !mount.v2 && contains(split(mount.options, ','), "cpuset");
+  };
+  const char* head = std::any_of(mounts.begin(), mounts.end(), is_cpuset) ? "1:cpuset:" : "0::";
+  return find_controller(head + root.read("/proc/self/cpuset"), mounts, "cpuset");
+}
+
 void apply_level(const Sysroot& root, const std::string& level, bool v2, bool inherit, HostMemory& memory) {
-  Bytes limit = as_limit(root.number(level + (v2 ? "/memory.max" : "/memory.limit_in_bytes")));
+  Bytes limit =
+      v2 ? lower_limit(root, level + "/memory") : as_limit(root.number(level + "/memory.limit_in_bytes"));
   std::string stat = limit || inherit ? root.read(level + "/memory.stat") : "";
   if (inherit) limit = as_limit(number_field(stat, "hierarchical_memory_limit"));
   Bytes used;
@@ -112,7 +137,7 @@ void apply_level(const Sysroot& root, const std::string& level, bool v2, bool in
 
   if (memory.free_swap.value_or(0) == 0) return;
   if (v2) {
-    Bytes swap = as_limit(root.number(level + "/memory.swap.max"));
+    Bytes swap = lower_limit(root, level + "/memory.swap");
     if (swap) leave(memory.free_swap, *swap, root.number(level + "/memory.swap.current"));
   } else if (limit) {
     // Version 1 limits and counts memory and swap together.
@@ -129,7 +154,8 @@ void apply_level(const Sysroot& root, const std::string& level, bool v2, bool in
 
 Cgroups find_cgroups(const Sysroot& root, const std::string& membership) {
   std::vector<Mount> mounts = read_mounts(root);
-  Cgroups cgroups{find_controller(membership, mounts, "memory"), find_controller(membership, mounts, "cpu")};
+  Cgroups cgroups{find_controller(membership, mounts, "memory"), find_controller(membership, mounts, "cpu"),
+                  find_cpuset(root, membership, mounts)};
   // Only the host's top cgroup has this file, and the kernel allows it no limit: each call is spared a read.
   for (Controller* controller : {&cgroups.memory, &cgroups.cpu}) {
     auto& levels = controller->levels;
@@ -150,6 +176,22 @@ void apply_memory_limits(const Sysroot& root, const Controller& controller, Host
     apply_level(root, level, controller.v2, controller.limited_above && &level == &controller.levels.back(),
                 memory);
   }
+}
+
+std::vector<uint32_t> allowed_by_cpuset(const Sysroot& root, const Controller& cpuset, const char* status_key,
+                                        const char* kind) {
+  std::string status = root.read("/proc/self/status");
+  std::vector<uint32_t> allowed = to_cpu_list(field(status, status_key).value_or(""));
+  // The nearest level that has a list counts. Version 2, version 1 and the cpuset file system name it
+  // differently.
+  for (const std::string& level : cpuset.levels) {
+    for (const std::string& name : {concat("cpuset.", kind, ".effective"), concat("cpuset.", kind),
+                                    concat("cpuset.effective_", kind), std::string(kind)}) {
+      if (!allowed.empty()) return allowed;
+      allowed = to_cpu_list(root.read(concat(level, "/", name)));
+    }
+  }
+  return allowed;
 }
 
 std::optional<double> cpu_quota(const Sysroot& root, const Controller& controller) {

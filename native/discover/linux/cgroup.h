@@ -14,13 +14,20 @@ struct Controller {
 };
 
 struct Cgroups {
-  Controller memory, cpu;
+  Controller memory, cpu, cpuset;
 };
 
 // `membership` is the text of /proc/self/cgroup.
 Cgroups find_cgroups(const Sysroot& root, const std::string& membership);
 
 void apply_memory_limits(const Sysroot& root, const Controller& controller, HostMemory& memory);
+
+// The CPUs or the NUMA nodes that this process may use, or none if that is unknown. `status_key` is the line
+// of /proc/self/status that has them. Without it they are read from the cpuset's file for `kind`, "cpus" or
+// "mems".
+std::vector<uint32_t> allowed_by_cpuset(const Sysroot& root, const Controller& cpuset, const char* status_key,
+                                        const char* kind);
+
 std::optional<double> cpu_quota(const Sysroot& root, const Controller& controller);
 
 }  // namespace gpulane::discover

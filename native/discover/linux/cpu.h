@@ -6,6 +6,8 @@
 
 namespace gpulane::discover {
 
+inline constexpr const char* kCpuFolder = "/sys/devices/system/cpu";
+
 struct Processors {
   Cpu cpu;  // without usable_cores
   std::vector<uint32_t> online;

@@ -5,9 +5,10 @@
 #include <mutex>
 
 #include "base/process.h"
-#include "discover/linux/cgroup.h"
+#include "base/text.h"
 #include "discover/linux/cpu.h"
 #include "discover/linux/linux.h"
+#include "discover/linux/memory.h"
 #include "discover/parse.h"
 
 namespace gpulane::discover {
@@ -42,30 +43,23 @@ std::shared_ptr<const Cgroups> current_cgroups(const Sources& sources, bool resc
                                           [&] { return find_cgroups(root, membership); });
 }
 
-// A line without its unit was cut short.
-Bytes meminfo_bytes(const std::string& meminfo, std::string_view key) {
-  std::string_view text = field(meminfo, key).value_or("");
-  Bytes kib = text.ends_with("kB") ? to_number(text.substr(0, text.size() - 2)) : std::nullopt;
-  return kib && *kib < uint64_t{1} << 52 ? Bytes(*kib * 1024) : std::nullopt;
-}
-
-HostMemory read_memory(const Sysroot& root, const Cgroups& cgroups) {
+// MemTotal changes when a GPU's memory comes online. Only a made-up machine changes its nodes without that.
+HostMemory current_memory(const Sources& sources, const Cgroups& cgroups, bool rescan) {
+  Sysroot root(sources.sysroot);
   std::string meminfo = root.read("/proc/meminfo");
-  HostMemory memory{meminfo_bytes(meminfo, "MemTotal"), meminfo_bytes(meminfo, "MemAvailable"),
-                    meminfo_bytes(meminfo, "SwapFree")};
-  if (memory.total == 0) memory.total.reset();
-  apply_memory_limits(root, cgroups.memory, memory);
-  cap(memory.available, memory.total);
-  return memory;
+  std::string key = concat(sources.sysroot, "\n", field(meminfo, "MemTotal").value_or(""));
+  auto layout = per_process<Memo<MemoryLayout>>().get(key, rescan && !root.live(),
+                                                      [&] { return read_memory_layout(root); });
+  return read_memory(root, meminfo, *layout, cgroups);
 }
 
 // 0 if unknown.
-size_t allowed_cpus(const Sysroot& root, const std::vector<uint32_t>& online, bool ask_kernel) {
+size_t allowed_cpus(const Sysroot& root, const Cgroups& cgroups, const std::vector<uint32_t>& online,
+                    bool ask_kernel) {
   if (cpu_set_t set; ask_kernel && sched_getaffinity(0, sizeof set, &set) == 0) {  // fails past 1024 CPUs
     return static_cast<size_t>(CPU_COUNT(&set));
   }
-  std::string status = root.read("/proc/self/status");
-  std::vector<uint32_t> allowed = to_cpu_list(field(status, "Cpus_allowed_list").value_or(""));
+  std::vector<uint32_t> allowed = allowed_by_cpuset(root, cgroups.cpuset, "Cpus_allowed_list", "cpus");
   if (!online.empty()) {  // the list includes CPUs that could be plugged in
     std::erase_if(allowed,
                   [&](uint32_t cpu) { return !std::binary_search(online.begin(), online.end(), cpu); });
@@ -73,13 +67,13 @@ size_t allowed_cpus(const Sysroot& root, const std::vector<uint32_t>& online, bo
   return allowed.empty() ? online.size() : allowed.size();
 }
 
-System describe(const Sysroot& root, const Cgroups& cgroups, const Processors& processors, bool ask_kernel) {
-  System system{read_memory(root, cgroups), processors.cpu};
-  if (size_t allowed = allowed_cpus(root, processors.online, ask_kernel)) {
-    system.cpu.usable_cores = static_cast<double>(allowed);
-    cap(system.cpu.usable_cores, cpu_quota(root, cgroups.cpu));
+Cpu usable(const Sysroot& root, const Cgroups& cgroups, const Processors& processors, bool ask_kernel) {
+  Cpu cpu = processors.cpu;
+  if (size_t allowed = allowed_cpus(root, cgroups, processors.online, ask_kernel)) {
+    cpu.usable_cores = static_cast<double>(allowed);
+    cap(cpu.usable_cores, cpu_quota(root, cgroups.cpu));
   }
-  return system;
+  return cpu;
 }
 
 }  // namespace
@@ -88,15 +82,18 @@ System read_system(const Sources& sources, bool rescan) {
   Sysroot root(sources.sysroot);
   std::string key = sources.sysroot + '\n' + root.read("/sys/devices/system/cpu/online");
   auto processors = per_process<Memo<Processors>>().get(key, rescan, [&] { return read_processors(root); });
-  return describe(root, *current_cgroups(sources, rescan), *processors, root.live());
+  auto cgroups = current_cgroups(sources, rescan);
+  return {current_memory(sources, *cgroups, rescan), usable(root, *cgroups, *processors, root.live())};
 }
 
 System read_system_once(const Sysroot& root) {
-  return describe(root, find_cgroups(root, root.read("/proc/self/cgroup")), read_processors(root), false);
+  Cgroups cgroups = find_cgroups(root, root.read("/proc/self/cgroup"));
+  return {read_memory(root, root.read("/proc/meminfo"), read_memory_layout(root), cgroups),
+          usable(root, cgroups, read_processors(root), false)};
 }
 
 HostMemory read_host_memory(const Sources& sources) {
-  return read_memory(Sysroot(sources.sysroot), *current_cgroups(sources, false));
+  return current_memory(sources, *current_cgroups(sources, false), false);
 }
 
 }  // namespace gpulane::discover

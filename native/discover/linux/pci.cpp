@@ -60,7 +60,7 @@ void read_place(const Sysroot& root, const std::string& device, Gpu& gpu) {
   if (node && *node <= UINT16_MAX) gpu.numa_node = static_cast<uint32_t>(*node);
   gpu.cpu_affinity = to_cpu_list(root.read(device + "/local_cpulist"));
   if (gpu.cpu_affinity.empty() && gpu.numa_node) {
-    gpu.cpu_affinity = to_cpu_list(root.read(concat("/sys/devices/system/node/node", *node, "/cpulist")));
+    gpu.cpu_affinity = to_cpu_list(root.read(concat(kNodeFolder, "/node", *node, "/cpulist")));
   }
 }
 

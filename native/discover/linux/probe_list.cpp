@@ -39,9 +39,14 @@ ProbeResult scan_vulkan_if_needed(const Sources& sources) {
   }
   // NVIDIA's Vulkan driver shares state with CUDA that does not survive fork(), so it stays out of the
   // caller's process.
-  bool nvidia =
-      root.exists("/dev/nvidiactl") || root.exists("/dev/dxg") || root.exists("/etc/nv_tegra_release");
+  bool nvidia = root.exists("/dev/nvidiactl") || root.exists("/dev/dxg") || is_jetson(root);
   return nvidia && can_isolate() ? scan_in_child("vulkan") : scan_vulkan(sources);
+}
+
+ProbeResult scan_nvml_on_linux(const Sources& sources) {
+  ProbeResult result = scan_nvml(sources);
+  name_lost_cards(Sysroot(sources.sysroot), result.gpus);
+  return result;
 }
 
 template <ProbeResult (*scan)(const Sysroot&)>
@@ -50,7 +55,7 @@ ProbeResult in_sysroot(const Sources& sources) {
 }
 
 constexpr Probe kProbes[] = {
-    {"nvml", scan_nvml},
+    {"nvml", scan_nvml_on_linux},
     {"tegra", in_sysroot<scan_tegra>, false, false},
     {"kfd", in_sysroot<scan_kfd>, true, false},
     {"rocm_smi", scan_rocm_smi, true, false},  // it always starts a child of its own
@@ -71,7 +76,11 @@ std::vector<Touched> capture_files(const Sources& sources) {
   std::vector<Touched> journal;
   Sysroot root(sources.sysroot, &journal);
   read_system_once(root);
-  for (auto scan : {scan_tegra, scan_kfd, scan_pci}) scan(root);
+  for (auto scan : {scan_tegra, scan_kfd, scan_pci}) {
+    for (const Gpu& gpu : scan(root).gpus) {
+      if (gpu.read_activity) gpu.read_activity();
+    }
+  }
   return journal;
 }
 

@@ -64,6 +64,11 @@ std::optional<uint64_t> Sysroot::number(const std::string& path, int base) const
   return to_number(read(path), base);
 }
 
+std::optional<double> Sysroot::scaled(const std::string& path, double unit) const {
+  std::optional<uint64_t> value = path.empty() ? std::nullopt : number(path);
+  return value ? std::optional(static_cast<double>(*value) / unit) : std::nullopt;
+}
+
 bool Sysroot::exists(const std::string& path) const {
   struct stat status;
   if (stat((folder_ + path).c_str(), &status) != 0) return false;
@@ -83,6 +88,16 @@ std::vector<std::string> Sysroot::list(const std::string& path) const {
     return a.size() != b.size() ? a.size() < b.size() : a < b;
   });
   return names;
+}
+
+std::vector<uint32_t> Sysroot::list_numbered(const std::string& path, std::string_view prefix) const {
+  std::vector<uint32_t> numbers;
+  for (const std::string& name : list(path)) {
+    std::optional<uint64_t> number =
+        name.starts_with(prefix) ? to_number(name.substr(prefix.size())) : std::nullopt;
+    if (number && *number <= UINT16_MAX) numbers.push_back(static_cast<uint32_t>(*number));
+  }
+  return numbers;
 }
 
 std::string Sysroot::link_name(const std::string& path) const {
@@ -112,12 +127,17 @@ Access Sysroot::device(const std::string& path) const {
 
 std::optional<bool> Sysroot::ask(const std::string& path,
                                  const std::function<std::optional<bool>()>& kernel) const {
-  if (!live()) {
-    std::optional<uint64_t> kept = number(path);
-    return kept ? std::optional(*kept != 0) : std::nullopt;
-  }
-  std::optional<bool> answer = kernel();
-  if (answer) note(Kind::file, path, *answer ? "1\n" : "0\n");
+  std::optional<uint64_t> answer = to_number(ask_text(path, [&] {
+    std::optional<bool> said = kernel();
+    return !said ? "" : *said ? "1" : "0";
+  }));
+  return answer ? std::optional(*answer != 0) : std::nullopt;
+}
+
+std::string Sysroot::ask_text(const std::string& path, const std::function<std::string()>& kernel) const {
+  if (!live()) return read(path);
+  std::string answer = kernel();
+  if (!answer.empty()) note(Kind::file, path, answer + "\n");
   return answer;
 }
 

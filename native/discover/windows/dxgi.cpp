@@ -89,6 +89,7 @@ std::optional<Gpu> describe(const ComPtr<IDXGIAdapter1>& adapter) {
           .layered = kernel.pci_address.empty()};
   if (gpu.vendor.empty()) gpu.vendor = "unknown";
   read_memory(adapter, about, gpu);
+  gpu.read_activity = [luid] { return Activity{.temperature_c = read_temperature(luid)}; };
   if (gpu.memory.lost) gpu.exclusion = lost_gpu();
   return gpu;
 }

@@ -17,6 +17,9 @@ struct KernelAdapter {
 };
 KernelAdapter read_kernel_adapter(uint64_t luid);
 
+// Nothing if the adapter's driver does not tell, as before WDDM 2.4.
+std::optional<double> read_temperature(uint64_t luid);
+
 // All but usable_cores.
 Cpu read_processors();
 

@@ -10,9 +10,10 @@ Entries = dict[bytes, bytes | None]
 # The lines to keep, of files that also hold serial numbers, user ids and names.
 _KEPT_LINES = {
     b"/proc/cpuinfo": rb"(processor|vendor_id|cpu family|model|model name|physical id|core id|flags|Features"
-    rb"|CPU \w+)\s*:|$",
-    b"/proc/self/status": rb"Cpus_allowed_list:",
+    rb"|CPU \w+|cpu|cpu model|Model Name|Processor|uarch|arch)\s*:|$",
+    b"/proc/self/status": rb"(Cpus|Mems)_allowed_list:",
 }
+_LEFT_OUT = (b"/proc/mounts", b"/proc/self/cpuset")  # read only where /proc/self lacks the newer files
 _MOUNT = re.compile(rb"(?m)^\d+ \d+ \S+ (/\S*) (/\S*) .*- (cgroup2?) \S+ (\S+)$")
 _USUAL_MOUNT_POINT = re.compile(rb"/sys/fs/cgroup(/[a-z_,]+)?")
 _MEMBERSHIP = re.compile(rb"(?m)^(\d+:[\w,]*:)(/.*)$")
@@ -20,7 +21,7 @@ _MEMBERSHIP = re.compile(rb"(?m)^(\d+:[\w,]*:)(/.*)$")
 
 def anonymise(entries: Entries) -> Entries:
     """Return entries that give the same figures."""
-    result = _rename_cgroups(entries)
+    result = _rename_cgroups({path: content for path, content in entries.items() if path not in _LEFT_OUT})
     for path, kept in _KEPT_LINES.items():
         if content := result.get(path):
             result[path] = b"".join(line for line in content.splitlines(True) if re.match(kept, line))
@@ -44,7 +45,10 @@ def _rename_cgroups(entries: Entries) -> Entries:
         flags = b",".join(option for option in options.split(b",") if b"=" not in option)
         mounts.append(b"0 0 0:0 %s %s rw - %s %s %s\n" % (rename(_unescape(root)), alias, kind, kind, flags))
     if not points:  # the probe then tries these
-        points = {point: point for point in (b"/sys/fs/cgroup" + end for end in (b"", b"/memory", b"/cpu"))}
+        points = {
+            point: point
+            for point in (b"/sys/fs/cgroup" + end for end in (b"", b"/memory", b"/cpu", b"/cpuset"))
+        }
 
     result: Entries = {}
     for path, content in entries.items():

@@ -43,7 +43,8 @@ def write(folder: str, found: Discovery) -> int:
         "environment": {name: os.environ[name] for name in _VARIABLES if name in os.environ},
         "discovery": found.to_dict(),
     }
-    entries = anonymise(dict(_core.capture_files()))
+    # A file that was only looked for is listed as empty, which must not replace what was read from it.
+    entries = anonymise(dict(sorted(_core.capture_files(), key=lambda entry: bool(entry[1]))))
     entries[os.fsencode(f"/{MANIFEST}")] = json.dumps(manifest, indent=2).encode() + b"\n"
     root = Path(folder)
     root.mkdir(parents=True, exist_ok=True)
