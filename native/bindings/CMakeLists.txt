@@ -4,6 +4,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN gpulane
   adapters.cpp
+  any_thread.cpp
   arguments.cpp
   common.cpp
   dawn.cpp

@@ -5,6 +5,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "bindings/any_thread.h"
 #include "bindings/common.h"
 #include "drivers/dawn_builds.h"
 
@@ -21,11 +22,12 @@ Addresses addresses_of(const DawnEntryPoints& entry) {
           reinterpret_cast<uintptr_t>(entry.vulkan_uuids)};
 }
 
-// Dawn is first needed on a thread that has released the GIL.
+// The default Dawn is inside a cffi extension, so only Python can load it. A warm start never needs it.
 void use_dawn(std::string identity, nb::callable load) {
   drivers::set_dawn_source(std::move(identity), [load = load.release()] {
-    WithGil gil;
-    auto [get_proc_address, enumerate_adapters, vulkan_uuids] = nb::cast<Addresses>(load());
+    Addresses addresses;
+    call_python_from_any_thread([&] { addresses = nb::cast<Addresses>(load()); });
+    auto [get_proc_address, enumerate_adapters, vulkan_uuids] = addresses;
     DawnEntryPoints entry;
     entry.get_proc_address = reinterpret_cast<decltype(entry.get_proc_address)>(get_proc_address);
     entry.enumerate_adapters = reinterpret_cast<decltype(entry.enumerate_adapters)>(enumerate_adapters);
@@ -43,6 +45,7 @@ std::optional<std::tuple<std::string, std::string, Addresses>> linked_dawn() {
 }  // namespace
 
 void bind_dawn(nb::module_& m) {
+  watch_interpreter_exit();
   m.def("use_dawn", use_dawn, "identity"_a, "load"_a);
   m.def("linked_dawn", linked_dawn);
   m.def(
