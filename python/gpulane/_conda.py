@@ -3,6 +3,9 @@
 import asyncio
 import os
 import shutil
+import sys
+import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -60,3 +63,13 @@ def create_prefix(specs: Sequence[str], staging: Path, final: Path, *, channel: 
         ) from None
     finally:
         shutil.rmtree(downloads, ignore_errors=True)
+        _wait_for_rattlers_threads()
+
+
+def _wait_for_rattlers_threads() -> None:
+    """The thread that delivered a result may still be in Python, and crashes if Python exits under it."""
+    deadline = time.monotonic() + 5
+    while time.monotonic() < deadline:
+        if sys._current_frames().keys() <= {thread.ident for thread in threading.enumerate()}:
+            return
+        time.sleep(0.001)

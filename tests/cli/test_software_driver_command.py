@@ -130,6 +130,23 @@ def test_a_channel_with_only_an_old_lavapipe_is_refused(folder, make_channel):
     assert contents(folder) == []
 
 
+def test_the_command_does_not_exit_under_the_thread_that_delivered_its_result(folder, make_channel):
+    code = """
+        import asyncio, sys, time
+        from gpulane.cli import main
+        deliver = asyncio.BaseEventLoop.call_soon_threadsafe
+
+        def deliver_and_linger(*args, **options):
+            deliver(*args, **options)
+            for _ in range(200):
+                time.sleep(0.001)
+
+        asyncio.BaseEventLoop.call_soon_threadsafe = deliver_and_linger
+        print(main(["software-driver", "install", "--channel", sys.argv[1]]), len(sys._current_frames()))
+    """
+    assert run_python(code, make_channel("25.0.0")).stdout.endswith("\n1 1\n")
+
+
 def test_offline_says_what_to_check(folder):
     with socket.socket() as closed:  # bound but not listening, so connections are refused
         closed.bind(("127.0.0.1", 0))
