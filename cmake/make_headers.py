@@ -20,6 +20,7 @@ VULKAN_EXTENSIONS = (
     "VK_KHR_portability_enumeration",
     "VK_KHR_shader_maximal_reconvergence",
     "VK_KHR_shader_subgroup_uniform_control_flow",
+    "VK_LUNARG_direct_driver_loading",
     "VK_MSFT_layered_driver",
 )
 

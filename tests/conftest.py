@@ -114,6 +114,14 @@ def dev(request, engine, driver):
         yield device
 
 
+@pytest.fixture
+def without_gpu(driver):
+    """Skips the test unless the software driver is all that this machine has."""
+    found = gpulane.discover()
+    if driver == "system" or found.gpus or found.excluded:
+        pytest.skip("this machine has a GPU")
+
+
 @pytest.fixture(scope="session")
 def run_python():
     """support.run_python."""

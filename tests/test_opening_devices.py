@@ -1,6 +1,5 @@
 """Choosing an adapter and an engine, and what is said when there is none."""
 
-import ctypes.util
 import dataclasses
 import pickle
 import sys
@@ -17,13 +16,6 @@ OPEN = """
     except gpulane.NoDeviceError as error:
         print(error)
 """
-
-
-@pytest.fixture
-def without_gpu(driver):
-    found = gpulane.discover()
-    if driver == "system" or found.gpus or found.excluded:
-        pytest.skip("this machine has a GPU")
 
 
 def test_import_loads_nothing():
@@ -94,4 +86,5 @@ def test_without_any_driver_the_error_says_what_to_do(without_gpu, tmp_path):
     nothing = {"GPULANE_SOFTWARE_DRIVER_DIR": tmp_path, "VK_DRIVER_FILES": tmp_path / "none.json"}
     said = run_python(OPEN, env=nothing).stdout
     assert "gpulane software-driver install" in said
-    assert ("found no driver" if ctypes.util.find_library("vulkan") else "no Vulkan loader") in said
+    has_loader = run_python("import ctypes; ctypes.CDLL('libvulkan.so.1')", check=False).returncode == 0
+    assert ("found no driver" if has_loader else "no Vulkan loader") in said

@@ -1,7 +1,7 @@
-#include "base/process.h"
+#include "base/exit_guard.h"
 
 namespace gpulane {
 
-void skip_exit_handlers_in_children() {}
+ChildExitGuard::ChildExitGuard() = default;
 
 }  // namespace gpulane

@@ -15,9 +15,6 @@ void set_env(const char* name, const std::optional<std::string>& value);
 // Differs between a process and each of its forked descendants. Costs one load.
 uint32_t fork_generation();
 
-// With glibc, a child forked later skips the C exit handlers that have been registered up to now.
-void skip_exit_handlers_in_children();
-
 // The process's one T. It is never destroyed, so no driver is called from a static destructor, and a
 // forked child gets a fresh one, so it inherits no held lock. T's constructor must be cheap: racing
 // threads may each run it.

@@ -1,4 +1,4 @@
-// Adapters, and the setting that says where the software driver is.
+// Adapters, the setting that says where the software driver is, and releasing drivers before a fork.
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -70,11 +70,20 @@ void bind_adapters(nb::module_& m) {
   });
   m.def(
       "use_software_driver",
-      [](const nb::bytes& loader, const nb::bytes& manifest) {
-        drivers::SoftwareDriver driver{loader.c_str(), manifest.c_str()};
+      [](const nb::bytes& loader, const nb::bytes& library, const nb::bytes& relay) {
+        drivers::SoftwareDriver driver{loader.c_str(), library.c_str(), relay.c_str()};
         without_gil([&] { drivers::set_software_driver(driver); });
       },
-      "loader"_a, "manifest"_a);
+      "loader"_a, "library"_a, "relay"_a);
+
+  // Python's hooks, unlike pthread_atfork's, run with none of the C library's locks held, so a driver can
+  // be unloaded in them.
+  nb::module_ os = nb::module_::import_("os");
+  if (nb::hasattr(os, "register_at_fork")) {
+    os.attr("register_at_fork")(
+        "before"_a = nb::cpp_function([] { without_gil(drivers::release_vulkan_before_fork); }),
+        "after_in_parent"_a = nb::cpp_function(drivers::resume_vulkan_after_fork));
+  }
 }
 
 }  // namespace gpulane::bindings

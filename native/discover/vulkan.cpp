@@ -14,12 +14,13 @@ std::string version_text(uint32_t version) {
 }
 
 // The largest device-local heap. A smaller one may be a window onto the same memory.
-Memory read_heap(const drivers::VulkanInstance& instance, VkPhysicalDevice device, bool has_budget) {
+Memory read_heap(const drivers::VulkanInstance& instance, const drivers::VulkanDevice& device,
+                 bool has_budget) {
   VkPhysicalDeviceMemoryBudgetPropertiesEXT budget{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
   VkPhysicalDeviceMemoryProperties2 properties{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2,
                                                has_budget ? &budget : nullptr};
-  instance.GetPhysicalDeviceMemoryProperties2(device, &properties);
+  instance.GetPhysicalDeviceMemoryProperties2(device.handle, &properties);
   Memory memory;
   uint32_t count = std::min<uint32_t>(properties.memoryProperties.memoryHeapCount, VK_MAX_MEMORY_HEAPS);
   for (uint32_t i = 0; i < count; ++i) {
@@ -29,6 +30,23 @@ Memory read_heap(const drivers::VulkanInstance& instance, VkPhysicalDevice devic
     if (has_budget) memory.free = less_or_zero(budget.heapBudget[i], budget.heapUsage[i]);
   }
   cap(memory.free, memory.total);
+  return memory;
+}
+
+// A fork may have replaced the instance since the scan, so the device is found again by what identifies it.
+Memory read_heap_again(const Adapter& wanted, bool has_budget) {
+  Memory memory;
+  drivers::with_system_vulkan([&](const drivers::VulkanResult& vulkan) {
+    if (!vulkan.instance) return;
+    auto same = [&](const drivers::VulkanDevice& device) {
+      const Adapter& found = device.adapter;
+      return found.uuid == wanted.uuid && found.luid == wanted.luid &&
+             found.pci_address == wanted.pci_address && found.name == wanted.name &&
+             found.driver == wanted.driver;
+    };
+    auto device = std::ranges::find_if(vulkan.instance->devices, same);
+    if (device != vulkan.instance->devices.end()) memory = read_heap(*vulkan.instance, *device, has_budget);
+  });
   return memory;
 }
 
@@ -60,11 +78,9 @@ Gpu describe(const drivers::VulkanInstance& instance, const drivers::VulkanDevic
   if (device.has_extension("VK_EXT_shader_float8")) gpu.capabilities.emplace_back("fp8");
 
   if (instance.GetPhysicalDeviceMemoryProperties2 && device.properties.apiVersion >= VK_API_VERSION_1_1) {
-    gpu.read_memory = [&instance, handle = device.handle,
-                       budget = device.has_extension("VK_EXT_memory_budget")] {
-      return read_heap(instance, handle, budget);
-    };
-    gpu.memory = gpu.read_memory();
+    bool has_budget = device.has_extension("VK_EXT_memory_budget");
+    gpu.read_memory = [adapter, has_budget] { return read_heap_again(adapter, has_budget); };
+    gpu.memory = read_heap(instance, device, has_budget);
   }
   if (!device.unusable.empty()) {
     gpu.exclusion = {"unsupported", concat("Its Vulkan driver cannot run kernels: ", device.unusable),
@@ -73,10 +89,7 @@ Gpu describe(const drivers::VulkanInstance& instance, const drivers::VulkanDevic
   return gpu;
 }
 
-}  // namespace
-
-ProbeResult scan_vulkan(const Sources&) {
-  drivers::VulkanResult vulkan = drivers::system_vulkan();
+ProbeResult describe_all(const drivers::VulkanResult& vulkan) {
   if (!vulkan.instance) {
     return no_gpus("missing", concat("Vulkan is not available: ", vulkan.problem, "."),
                    vulkan.loader_found
@@ -94,6 +107,14 @@ ProbeResult scan_vulkan(const Sources&) {
     result.status.detail =
         vulkan.instance->devices.empty() ? "It has no device." : "It has only software devices.";
   }
+  return result;
+}
+
+}  // namespace
+
+ProbeResult scan_vulkan(const Sources&) {
+  ProbeResult result;
+  drivers::with_system_vulkan([&](const drivers::VulkanResult& vulkan) { result = describe_all(vulkan); });
   return result;
 }
 

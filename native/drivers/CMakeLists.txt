@@ -2,8 +2,10 @@ target_sources(gpulane_core PRIVATE
   dawn_builds.cpp
   dawn_device.cpp
   dawn_library.cpp
+  software_driver.cpp
   tint_assumptions.cpp
   tint_msl.cpp
+  vulkan_drivers.cpp
   vulkan_features.cpp
   vulkan_instance.cpp
   wgsl_compiler.cpp
@@ -29,5 +31,12 @@ elseif(APPLE)
 else()
   set(loader libvulkan.so.1)
 endif()
-set_property(SOURCE vulkan_instance.cpp TARGET_DIRECTORY gpulane_core
+set_property(SOURCE vulkan_drivers.cpp TARGET_DIRECTORY gpulane_core
              PROPERTY COMPILE_DEFINITIONS GPULANE_VULKAN_LOADER="${loader}")
+
+# A module has no soname, so nothing takes it for the real loader unless it is opened by its path.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_library(gpulane_vulkan_relay MODULE vulkan_relay.cpp)
+  set_target_properties(gpulane_vulkan_relay PROPERTIES OUTPUT_NAME vulkan SUFFIX .so.1)
+  install(TARGETS gpulane_vulkan_relay LIBRARY DESTINATION gpulane/_vulkan_relay)
+endif()

@@ -1,8 +1,11 @@
 // The parts of Dawn's native API that its WebGPU header leaves out. They are not a stable ABI: these are
-// the layouts since July 2026.
+// the layouts since 14 August 2026.
 #pragma once
 
 #include <webgpu.h>
+
+#include <span>
+#include <string_view>
 
 namespace gpulane::drivers {
 
@@ -19,7 +22,7 @@ struct DawnLoggingCallbackInfo {
 
 struct DawnInstanceDescriptor {
   WGPUChainedStruct chain{nullptr, kDawnInstanceDescriptor};
-  const void* search_paths[2] = {};  // an empty span
+  std::span<std::string_view> search_paths;  // folders in which to look first for the Vulkan loader
   void* platform = nullptr;
   int validation_level = 2;  // disabled
   bool capture_on_startup = false;

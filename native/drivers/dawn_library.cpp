@@ -57,6 +57,10 @@ void bind_functions(const DawnEntryPoints& entry) {
 WGPUInstance create_instance() {
   DawnInstanceDescriptor native;
   native.logging = dawn_logging();
+  std::optional<std::string> folder = vulkan_folder_for_dawn();
+  std::vector<std::string_view> search_paths;
+  if (folder) search_paths.push_back(*folder);
+  native.search_paths = search_paths;
   WGPUDawnTogglesDescriptor toggles = adapter_toggles();
   toggles.chain.next = &native.chain;
   const WGPUInstanceFeatureName features[] = {WGPUInstanceFeatureName_TimedWaitAny,
@@ -216,9 +220,10 @@ std::vector<DawnAdapter> dawn_adapters(WGPUBackendType backend) {
     handles.resize(loaded.entry.enumerate_adapters(instance, &options, nullptr, 0));
     size_t count = loaded.entry.enumerate_adapters(instance, &options, handles.data(), handles.size());
     handles.resize(std::min(count, handles.size()));
+    std::erase(handles, nullptr);
   };
   // Dawn's warnings about limits that it lowers bypass its logging callback.
-  with_compute_drivers([&] { with_stderr_logged(enumerate); });
+  with_stderr_logged(enumerate);
   std::vector<DawnAdapter> adapters;
   for (WGPUAdapter handle : handles) {
     DawnAdapter found{DawnPtr<WGPUAdapter>(handle)};

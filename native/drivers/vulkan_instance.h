@@ -4,11 +4,15 @@
 #include <glad/vulkan.h>
 
 #include <functional>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/exit_guard.h"
 #include "drivers/adapter.h"
+#include "drivers/software_driver.h"
 
 namespace gpulane::drivers {
 
@@ -37,39 +41,59 @@ struct VulkanDevice {
 };
 
 struct VulkanInstance {
+  ~VulkanInstance();
+
   VkInstance handle = nullptr;
   uint32_t loader_version = 0;
   std::vector<VulkanDevice> devices;
+  // Present if a device is Mesa's. Mesa's drivers start threads when they list a device, and register an exit
+  // handler that joins them (util/u_queue.c). In a forked child, which has no such threads, that crashes.
+  std::optional<ChildExitGuard> mesa_guard;
 #define GPULANE_MEMBER(name) PFN_vk##name name = nullptr;
   GPULANE_VULKAN_INSTANCE_FUNCTIONS(GPULANE_MEMBER)
 #undef GPULANE_MEMBER
 };
 
+// Null on failure, and `why` then has the reason. It may take as long as a driver likes.
+std::unique_ptr<VulkanInstance> create_vulkan_instance(PFN_vkGetInstanceProcAddr get, std::string& why);
+
+bool is_mesa(const Adapter& adapter);
+
 struct VulkanResult {
-  const VulkanInstance* instance = nullptr;  // lives as long as the process
+  const VulkanInstance* instance = nullptr;
   bool loader_found = false;
-  std::string problem;  // why there is no instance
+  std::string problem;  // why there is no instance, or why it lacks the software driver
 };
 
-// The system's drivers alone. Loaded at the first call that succeeds, which may take as long as a
-// driver likes; a forked child loads them again.
-VulkanResult system_vulkan();
+// Calls `use` with the system's drivers alone, which are loaded first if need be. The instance and its
+// handles are valid only during the call, because a fork may release them.
+void with_system_vulkan(const std::function<void(const VulkanResult&)>& use);
 
-// Where `gpulane software-driver install` has put a loader and lavapipe.
-struct SoftwareDriver {
-  std::string loader;
-  std::string manifest;
-};
+// Says where the software driver is, without loading it.
 void set_software_driver(const SoftwareDriver& driver);
 
-// The drivers to compute on: the system's, or the software driver where those offer no usable GPU.
+// The drivers to compute on: the system's, and the software driver too where those offer no usable GPU.
+// From this call on, the instance lives as long as the process.
 VulkanResult compute_vulkan();
 
-// Mesa starts threads, and an exit handler that joins them, which in a forked child crashes. Call this once
-// a driver has listed or opened a device: any of those steps may be the one.
-void guard_children_against(const Adapter& adapter, std::string_view step);
+// The usable devices of compute_vulkan(), listed without keeping the instance alive.
+struct VulkanAdapters {
+  std::vector<Adapter> adapters;
+  std::vector<std::string> problems;  // why a driver or a device is not among them
+};
+VulkanAdapters vulkan_adapters();
 
-// Runs `create_instance`, for Dawn, with the loader set to see the drivers of compute_vulkan().
-void with_compute_drivers(const std::function<void()>& create_instance);
+// Where Dawn must look first for the Vulkan loader in order to see the drivers of compute_vulkan(), if
+// anywhere. The path ends with a slash.
+std::optional<std::string> vulkan_folder_for_dawn();
+
+// Call these on the thread that forks, before the fork and after it in the parent. Unless a device has been
+// opened, they stop Mesa's threads, so that the child needs no guard and ends as any other process does. The
+// next use loads the drivers again.
+void release_vulkan_before_fork();
+void resume_vulkan_after_fork();
+
+// Call this once a device is open: some of Mesa's drivers start their threads only then.
+void protect_children_from_mesa_exit(const Adapter& adapter);
 
 }  // namespace gpulane::drivers

@@ -45,18 +45,8 @@ AdapterList list_adapters() {
       list.adapters.push_back(std::move(found.adapter));
     return list;
   }
-  drivers::VulkanResult vulkan = drivers::compute_vulkan();
-  if (!vulkan.instance) return {{}, {vulkan.problem}};
-  if (vulkan.instance->devices.empty()) list.problems.push_back("no Vulkan driver found a device");
-  for (const drivers::VulkanDevice& device : vulkan.instance->devices) {
-    if (device.unusable.empty()) {
-      list.adapters.push_back(device.adapter);
-    } else {
-      list.problems.push_back(concat(quote(device.adapter.name), " (", device.adapter.driver,
-                                     ") cannot be used, as ", device.unusable));
-    }
-  }
-  return list;
+  drivers::VulkanAdapters vulkan = drivers::vulkan_adapters();
+  return {std::move(vulkan.adapters), std::move(vulkan.problems)};
 }
 
 std::unique_ptr<engine::Engine> open_engine(const Adapter& adapter, std::string_view name,
@@ -64,7 +54,7 @@ std::unique_ptr<engine::Engine> open_engine(const Adapter& adapter, std::string_
   refuse_if_forked();
   opened_in = fork_generation() + 1;
   std::unique_ptr<engine::Engine> engine = open_named(adapter, name, debug);
-  drivers::guard_children_against(adapter, "opened");
+  drivers::protect_children_from_mesa_exit(adapter);
   Limits& limits = engine->adapter.limits;
   if (debug.align256) limits.storage_alignment_bytes = limits.uniform_alignment_bytes = 256;
   return engine;

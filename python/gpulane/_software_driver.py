@@ -1,6 +1,7 @@
 """Where the software driver is. Every Device asks, so the installer is apart, in _software_install."""
 
 import os
+import sys
 from pathlib import Path
 
 from ._folders import user_cache_dir
@@ -10,6 +11,7 @@ PREFIX = "lavapipe-v1"
 LOADER = "lib/libvulkan.so.1"
 LIBRARY = "lib/libvulkan_lvp.so"
 MANIFEST = "lavapipe_icd.json"
+_RELAY = "_vulkan_relay/libvulkan.so.1"
 
 
 def folder() -> Path:
@@ -26,3 +28,16 @@ def installed() -> tuple[str, str] | None:
     if all(os.path.isfile(prefix / name) for name in (MANIFEST, LOADER, LIBRARY)):
         return str(prefix / LOADER), str(prefix / MANIFEST)
     return None
+
+
+def announce() -> None:
+    """Tell the core where the driver is, if it is installed. The core loads it if no GPU is usable."""
+    from . import _core
+
+    if not installed():
+        return
+    # An editable install keeps the package's built files and its sources in different folders.
+    places = [os.path.abspath(os.path.join(place, _RELAY)) for place in sys.modules["gpulane"].__path__]
+    relay = next(filter(os.path.isfile, places), places[0])
+    prefix = folder() / PREFIX
+    _core.use_software_driver(os.fsencode(prefix / LOADER), os.fsencode(prefix / LIBRARY), os.fsencode(relay))

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import platform
 import shutil
 import subprocess
@@ -10,7 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import _conda
+from . import _conda, _software_libraries
 from ._errors import Error, UnsupportedError
 from ._software_driver import LIBRARY, LOADER, MANIFEST, PREFIX, folder, installed
 
@@ -21,12 +22,13 @@ _VERSIONS = "versions.json"
 _STAGING = f".{PREFIX}.new"
 _TRASH = f".{PREFIX}.old"
 
-# A process has one libstdc++, and by the time that a Device opens, NumPy or our own core has loaded
-# the system's. So the check loads that first, and not the newer one that comes with lavapipe.
+# By the time that a Device opens, NumPy or another Vulkan driver may have loaded the system's library of any
+# name that the driver asks for. So the check loads those first.
 _LOAD_CHECK = """
 import contextlib, ctypes, sys
-with contextlib.suppress(OSError):
-    ctypes.CDLL("libstdc++.so.6")
+for name in sys.argv[3:]:
+    with contextlib.suppress(OSError):
+        ctypes.CDLL(name)
 try:
     ctypes.CDLL(sys.argv[1]).vkGetInstanceProcAddr
     ctypes.CDLL(sys.argv[2]).vk_icdGetInstanceProcAddr
@@ -63,10 +65,11 @@ def status() -> Status:
 def install(*, channel: str, force: bool, report: Callable[[str], None]) -> bool:
     """Install the driver unless it is there. Returns whether this call installed it."""
     _require_platform()
+    root = folder()
     if installed() and not force:
+        _isolate_older_install(root)
         return False
     _conda.require_rattler()
-    root = folder()
     with _exclusive(root):
         if installed() and not force:  # another process did it while this one waited
             return False
@@ -74,6 +77,7 @@ def install(*, channel: str, force: bool, report: Callable[[str], None]) -> bool
         staging = root / _STAGING
         versions = _conda.create_prefix(_PACKAGES, staging, root / PREFIX, channel=channel)
         _write_manifest(staging)
+        _software_libraries.isolate(staging / LIBRARY)
         (staging / _VERSIONS).write_text(json.dumps(versions, indent=2), encoding="utf-8")
         _discard(root)
         staging.rename(root / PREFIX)
@@ -87,6 +91,14 @@ def remove() -> bool:
         return False
     with _exclusive(root):
         return _discard(root)
+
+
+def _isolate_older_install(root: Path) -> None:
+    """gpulane 0.1 left the driver's libraries under their usual names. Renaming them needs no download."""
+    library = root / PREFIX / LIBRARY
+    if _software_libraries.shared_names(library) and os.access(library.parent, os.W_OK):
+        with _exclusive(root):
+            _software_libraries.isolate(library)
 
 
 def _require_platform() -> None:
@@ -150,14 +162,11 @@ def _write_manifest(prefix: Path) -> None:
 
 
 def _load_problem(prefix: Path) -> str | None:
-    command = [sys.executable, "-I", "-c", _LOAD_CHECK, str(prefix / LOADER), str(prefix / LIBRARY)]
+    shared = sorted(_software_libraries.shared_names(prefix / LIBRARY))
+    command = [sys.executable, "-I", "-c", _LOAD_CHECK, str(prefix / LOADER), str(prefix / LIBRARY), *shared]
     result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if result.returncode == 0:
         return None
     detail = result.stderr.strip() or f"exit status {result.returncode}"
-    if "GLIBCXX_" in detail or "CXXABI_" in detail:
-        return (
-            f"The software driver needs a newer libstdc++ than this system's ({detail}). "
-            f"Start programs that use it with LD_PRELOAD={prefix / 'lib/libstdc++.so.6'}"
-        )
-    return f"The software driver does not load ({detail}). Run: gpulane software-driver install --force"
+    option = "" if shared else " --force"
+    return f"The software driver does not load ({detail}). Run: gpulane software-driver install{option}"

@@ -10,6 +10,8 @@ import pytest
 
 from gpulane import _software_driver
 
+from .processes import run_python
+
 _PLATFORM = "darwin" if "GPULANE_TEST_METAL" in os.environ else sys.platform  # `tools/dev metal` poses as one
 ENGINES = {"linux": ("vulkan", "dawn"), "darwin": ("dawn", "metal")}.get(_PLATFORM, ("dawn",))
 
@@ -46,9 +48,16 @@ def driver_environment(driver, scratch):
     else:
         folder = _software_driver.folder()
     environment = {"GPULANE_SOFTWARE_DRIVER_DIR": str(folder)}
-    if ctypes.util.find_library("vulkan"):  # the system's own drivers would win
+    if _system_has_an_adapter(scratch):  # which would be chosen; other machines start as their users' do
         environment["VK_DRIVER_FILES"] = str(folder / _software_driver.PREFIX / _software_driver.MANIFEST)
     return environment
+
+
+def _system_has_an_adapter(scratch):
+    if not ctypes.util.find_library("vulkan"):
+        return False
+    code = "import gpulane; print(len(gpulane.adapters()))"
+    return int(run_python(code, env={"GPULANE_SOFTWARE_DRIVER_DIR": scratch}).stdout) > 0
 
 
 def _swiftshader_as_software_driver(folder):

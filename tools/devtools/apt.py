@@ -97,7 +97,7 @@ def install(packages: list[str]) -> None:
     """Have these packages installed on the machine, for programs that do not run from another folder."""
     if not available():
         raise Failure(f"this needs Debian's {', '.join(packages)}, and the machine has no apt-get")
-    absent = [package for package in packages if not _is_installed(package)]
+    absent = [package for package in packages if not is_installed(package)]
     if not absent:
         return
     if os.geteuid() != 0:
@@ -108,6 +108,6 @@ def install(packages: list[str]) -> None:
     call("apt-get", "install", "-y", "--no-install-recommends", *absent, env=unattended, quiet=True)
 
 
-def _is_installed(package: str) -> bool:
+def is_installed(package: str) -> bool:
     query = ["dpkg-query", "--show", "--showformat=${db:Status-Status}", package]
     return subprocess.run(query, capture_output=True, text=True).stdout == "installed"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -92,8 +91,7 @@ def survey() -> Survey:
 
         found = as_assigned(found)
     dawn.announce()
-    if driver := _software_driver.installed():
-        _core.use_software_driver(*map(os.fsencode, driver))
+    _software_driver.announce()
     handles, problems = _core.list_adapters()
     ids = gpu_ids_of([AdapterKey(one.uuid, one.luid, one.pci_address) for one in handles], found)
     infos = tuple(describe(one, index, ids[index]) for index, one in enumerate(handles))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
+from .. import _software_driver
 from .._discovery.results import GpuInfo
 from .._errors import ArgumentError, NoDeviceError, UnsupportedError
 from .adapters import AdapterInfo, Survey
@@ -95,8 +96,17 @@ def _by_default(survey: Survey, software: bool | None) -> list[AdapterInfo]:
     if emulators:
         lines.append("To compute on the CPU instead, pass allow_software=True.")
     elif sys.platform == "linux" and software is not False:
-        lines.append(_INSTALL_SOFTWARE)
+        lines.append(software_advice(survey))
     raise _failure(survey, *lines)
+
+
+def software_advice(survey: Survey) -> str:
+    """Return what to do about having no software adapter. `survey.problems` has the cause of a failure."""
+    if not _software_driver.installed():
+        return _INSTALL_SOFTWARE
+    if survey.adapters:
+        return "The software driver is installed, but it is loaded only where Vulkan has no usable GPU."
+    return "The software driver is installed, but gave no adapter. `gpulane software-driver status` tests it."
 
 
 def _adapters_of(survey: Survey, gpus: Sequence[GpuInfo]) -> list[AdapterInfo]:

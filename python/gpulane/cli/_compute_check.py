@@ -53,7 +53,7 @@ def _ask_child(python: str, timeout_s: float) -> Iterator[Finding]:
 def _check_here() -> Iterator[Finding]:
     from .. import Device, discover
     from .._compute.adapters import survey
-    from .._compute.selection import without_adapter
+    from .._compute.selection import software_advice, without_adapter
 
     gpus = discover(isolate=True).gpus  # which keeps a driver that crashes out of this process
     try:
@@ -79,8 +79,8 @@ def _check_here() -> Iterator[Finding]:
         if all(adapter.gpu_id != gpu.id for adapter in listed):
             yield Finding("warning", gpu.name, *without_adapter(seen, [gpu]))
     if not listed and not gpus:
-        remedy = "To run kernels on the CPU: gpulane software-driver install"
-        yield Finding("note", "adapters", "There is none.", remedy if sys.platform == "linux" else None)
+        remedy = software_advice(seen) if sys.platform == "linux" else None
+        yield Finding("note", "adapters", "There is none.", remedy)
 
 
 if __name__ == "__main__":

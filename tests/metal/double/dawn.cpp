@@ -4,7 +4,6 @@
 
 #include "bridge.h"
 #include "drivers/dawn_device.h"
-#include "drivers/vulkan_instance.h"
 
 using namespace gpulane;
 using namespace gpulane::drivers;
@@ -54,6 +53,7 @@ size_t enumerate(WGPUInstance instance, const WGPURequestAdapterOptions* given, 
                  size_t most) {
   WGPURequestAdapterOptions options = *given;
   options.backendType = WGPUBackendType_Vulkan;
+  if (real.enumerate_adapters(instance, &options, nullptr, 0) == 0) return 0;
   size_t count = call_python("dawn_adapter_count", nullptr);
   for (size_t i = 0; i < std::min(count, most); ++i) real.enumerate_adapters(instance, &options, out + i, 1);
   return count;
@@ -63,7 +63,6 @@ size_t enumerate(WGPUInstance instance, const WGPURequestAdapterOptions* given, 
 
 void wrapped_set_source(std::string identity, Load load) {
   real_set_source(identity, [load] {
-    compute_vulkan();  // brings in the loader, where Dawn then finds it
     real = load();
     return DawnEntryPoints{get_proc_address, enumerate};
   });

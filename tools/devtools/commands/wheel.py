@@ -12,7 +12,13 @@ from ..shell import ROOT, Failure, call, say
 
 DIST = ROOT / "dist"
 _VERSIONS = ("3.12", "3.13")  # the first builds the wheel
-_REQUIRED_FILES = ("gpulane/py.typed", "gpulane/_core.pyi", "gpulane/_core.abi3.so", "licenses/LICENSE")
+_REQUIRED_FILES = (
+    "gpulane/py.typed",
+    "gpulane/_core.pyi",
+    "gpulane/_core.abi3.so",
+    "gpulane/_vulkan_relay/libvulkan.so.1",
+    "licenses/LICENSE",
+)
 
 
 def _python(version: str) -> Path:
