@@ -27,12 +27,26 @@ from . import (
     overview,
     ray_node,
     run,
+    selftest,
     software_driver,
     tune,
 )
 from ._output import print_problem, safe
 
-COMMANDS = (doctor, adapters, demo, run, measure, tune, cache, capture, exec, ray_node, software_driver)
+COMMANDS = (
+    doctor,
+    selftest,
+    adapters,
+    demo,
+    run,
+    measure,
+    tune,
+    cache,
+    capture,
+    exec,
+    ray_node,
+    software_driver,
+)
 
 FAILED = 1
 MISUSED = 2
