@@ -38,3 +38,10 @@ def tools() -> Path:
         return Path(ready)
     specs = ["vulkan-validation-layers >=1.4", "glslang", "spirv-tools"]
     return prefix("tools", specs + (["rocm-smi"] if os.uname().machine == "x86_64" else []))
+
+
+def ggml() -> Path:
+    """The prefix with llama.cpp. This build has ggml's Vulkan backend too."""
+    if ready := os.environ.get("GPULANE_GGML_PREFIX"):
+        return Path(ready)
+    return prefix("ggml", ["llama.cpp ==9222 cpu_mkl*"])

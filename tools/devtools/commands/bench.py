@@ -1,7 +1,6 @@
 """Run every benchmark, or one: bench [NAME [ITS OPTIONS]]."""
 
 import argparse
-import os
 import sys
 from pathlib import Path
 
@@ -20,9 +19,8 @@ def run(arguments: list[str]) -> None:
     environment = {**project.runtime_environment(), "GPULANE_HEADER_DIR": str(project.HEADERS)}
     if sys.platform == "linux":  # glslang compiles the bare Vulkan loop's shaders
         environment["GPULANE_TEST_PREFIX"] = str(conda.tools())
-    if "experts" in scripts and sys.platform == "linux" and not os.environ.get("GPULANE_GGML_PREFIX"):
-        # This build has ggml's Vulkan backend too.
-        environment["GPULANE_GGML_PREFIX"] = str(conda.prefix("ggml", ["llama.cpp ==9222 cpu_mkl*"]))
+    if "experts" in scripts and sys.platform == "linux":
+        environment["GPULANE_GGML_PREFIX"] = str(conda.ggml())
     failed = []
     for name, script in scripts.items():
         say(f"benchmarks/{script.name}")

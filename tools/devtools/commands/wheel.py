@@ -21,7 +21,7 @@ _REQUIRED_FILES = (
 )
 
 
-def _python(version: str) -> Path:
+def find_python(version: str) -> Path:
     """The machine's interpreter of that version if it can build extensions, or else conda-forge's."""
     check = "import ensurepip, os, sysconfig; os.stat(sysconfig.get_path('include') + '/Python.h')"
     found = shutil.which(f"python{version}")
@@ -41,7 +41,7 @@ def _build(scratch: Path) -> Path:
     say("Building the sdist")
     call(venv.PYTHON, "-m", "build", "--sdist", "--outdir", DIST, ROOT, quiet=True)
     say(f"Building the wheel from it, on Python {_VERSIONS[0]} (this takes a few minutes)")
-    builder = _environment(_python(_VERSIONS[0]), scratch / "builder")
+    builder = _environment(find_python(_VERSIONS[0]), scratch / "builder")
     options = ["--no-deps", "--no-cache-dir", "--wheel-dir", scratch / "built"]
     call(builder / "pip", "wheel", *options, *DIST.glob("*.tar.gz"), cwd=scratch, quiet=True)
     say("Repairing it with auditwheel")
@@ -93,5 +93,5 @@ def run(arguments: list[str]) -> None:
         _audit(wheel)
         for version in _VERSIONS:
             say(f"Running the demo from the wheel, on Python {version}")
-            _run_demo(_python(version), wheel.as_uri(), scratch / version)
+            _run_demo(find_python(version), wheel.as_uri(), scratch / version)
     say(f"Built {', '.join(sorted(file.name for file in DIST.iterdir()))} in {DIST}")
