@@ -6,6 +6,7 @@ costs of the callers alone. A real driver adds its own time to each memory call,
 
 import argparse
 import ctypes
+import dataclasses
 import os
 import subprocess
 import sys
@@ -18,13 +19,14 @@ import pynvml
 
 import _harness
 import gpulane
-from _harness import Sampler, interleave, timed
+from _harness import Sampler, interleave, paced, timed
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 import scripted_nvml
 
 GPUS = 8
 BATCH = 20  # a call of about a microsecond is too short for the clock
+PAUSE_S = 0.001
 
 _TIME_IMPORT = "from time import perf_counter as now; start = now(); import {}; print(now() - start)"
 
@@ -45,7 +47,10 @@ def batched(call: Callable[[], object]) -> Sampler:
 
 
 def install_nvml(scratch: Path) -> scripted_nvml.Nvml:
-    cards = [scripted_nvml.Card(free=(index + 1) << 30) for index in range(GPUS)]
+    cards = [
+        scripted_nvml.Card(free=(index + 1) << 30, utilization=10 * index, processes={1000 + index: 1 << 30})
+        for index in range(GPUS)
+    ]
     built = scripted_nvml.build(scratch / "built.so")
     nvml = scripted_nvml.Nvml(built, scratch / "libnvidia-ml.so.1", cards, record=False)
     for name in ("CUDA", "HIP", "ROCR"):
@@ -54,6 +59,35 @@ def install_nvml(scratch: Path) -> scripted_nvml.Nvml:
     pynvml.nvmlLib = ctypes.CDLL(str(nvml.path))
     pynvml.nvmlInit()
     return nvml
+
+
+def load_through_pynvml(handle: object) -> tuple[object, ...]:
+    """The calls that usage() makes for one GPU, but for the list of MPS clients, which this NVML lacks."""
+    memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
+    processes = pynvml.nvmlDeviceGetComputeRunningProcesses(handle)
+    processes += pynvml.nvmlDeviceGetGraphicsRunningProcesses(handle)
+    return (
+        memory.used,
+        memory.total,
+        pynvml.nvmlDeviceGetUtilizationRates(handle).gpu / 100,
+        pynvml.nvmlDeviceGetTemperatureV(handle, pynvml.NVML_TEMPERATURE_GPU),
+        pynvml.nvmlDeviceGetPowerUsage(handle) / 1000,
+        pynvml.nvmlDeviceGetEnforcedPowerLimit(handle) / 1000,
+        tuple([(process.pid, process.usedGpuMemory) for process in processes]),
+    )
+
+
+def compare(
+    report: _harness.Report, title: str, calls: dict[str, Callable[[], object]], seconds: float
+) -> None:
+    """gpulane reads on another thread, which calls in a burst share, so both paces are measured."""
+    results = interleave({name: batched(call) for name, call in calls.items()}, seconds=seconds / 2)
+    report.table(f"{title} (each sample is the mean of {BATCH} calls)", results)
+    report.ratio("nvidia-ml-py / gpulane", results["nvidia-ml-py"], results["gpulane"], at_least=5)
+    samplers = {name: paced(timed(call), PAUSE_S) for name, call in calls.items()}
+    results = interleave(samplers, seconds=seconds / 2)
+    report.table(f"{title} (calls {PAUSE_S * 1000:g} ms apart)", results)
+    report.ratio("nvidia-ml-py / gpulane, apart", results["nvidia-ml-py"], results["gpulane"])
 
 
 def measure(args: argparse.Namespace, scratch: Path) -> int:
@@ -66,6 +100,9 @@ def measure(args: argparse.Namespace, scratch: Path) -> int:
     def loop() -> list[int]:
         return [memory_of(handle).free for handle in handles]
 
+    def load_loop() -> list[tuple[object, ...]]:
+        return [load_through_pynvml(handle) for handle in handles]
+
     def psutil_and_loop() -> object:
         return psutil.virtual_memory(), loop()
 
@@ -75,13 +112,14 @@ def measure(args: argparse.Namespace, scratch: Path) -> int:
         answers.append([gpu.free_bytes for gpu in gpulane.discover(overhead=0).gpus][:GPUS])
         if answers != [expected] * 3:
             raise SystemExit(f"The answers differ: {answers}")
+        if (loads := [dataclasses.astuple(load) for load in gpulane.usage().values()][:GPUS]) != load_loop():
+            raise SystemExit(f"The loads differ: {loads} and {load_loop()}")
         nvml.cards[0].free += 1
         nvml.update()
 
-    seconds = args.seconds / 3
-    results = interleave({"gpulane": batched(free_memory), "nvidia-ml-py": batched(loop)}, seconds=seconds)
-    report.table(f"Free memory of {GPUS} GPUs (each sample is the mean of {BATCH} calls)", results)
-    report.ratio("nvidia-ml-py / gpulane", results["nvidia-ml-py"], results["gpulane"], at_least=5)
+    seconds = args.seconds / 4
+    compare(report, f"Free memory of {GPUS} GPUs", {"gpulane": free_memory, "nvidia-ml-py": loop}, seconds)
+    compare(report, f"Load of {GPUS} GPUs", {"gpulane": gpulane.usage, "nvidia-ml-py": load_loop}, seconds)
 
     peers = "psutil + nvidia-ml-py"
     results = interleave({"gpulane": timed(gpulane.discover), peers: timed(psutil_and_loop)}, seconds=seconds)
@@ -96,7 +134,7 @@ def measure(args: argparse.Namespace, scratch: Path) -> int:
 
 
 def main() -> int:
-    args = _harness.parser(__doc__, seconds=9).parse_args()
+    args = _harness.parser(__doc__, seconds=16).parse_args()
     if sys.platform != "linux":
         print("This benchmark runs on Linux alone.")
         return 0

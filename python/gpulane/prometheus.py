@@ -8,8 +8,10 @@ from collections.abc import Iterator, Mapping
 
 import gpulane
 
+from ._discovery.api import check_timeout
 from ._errors import ArgumentError, ClosedError, DeviceLostError, ForkError, UnsupportedError
 from ._log import logger
+from ._machine_metrics import GAUGES, MachineMetrics, Sample
 
 try:
     from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -21,6 +23,7 @@ except ImportError as error:
 
 __all__ = ["Collector"]
 
+_FREE_MEMORY = "gpu_free_memory_bytes"
 _DOWN = (ClosedError, DeviceLostError, ForkError)
 # By the fields of Counters.
 _COUNTERS = {
@@ -36,13 +39,25 @@ _COUNTERS = {
 class Collector(_Base):
     """Exports the counters of devices, the GPU time of their tags, and the free memory of each GPU.
 
-    A scrape never waits for the GPU. What is unknown is left out. The collector keeps no device alive.
+        prometheus_client.REGISTRY.register(Collector(dev, machine=True))
+
+    A scrape never waits for work on a GPU. What is unknown is left out. The collector keeps no device alive.
 
     Args:
         devices: Each gets the label `device="0"`, `"1"`, ...; or give one mapping from labels to devices.
+        machine: Also export all that `gpulane exporter` does: each driver's state, and each GPU's health,
+            load and leases.
+        timeout_s: How long a scrape waits for a driver. Later scrapes do not wait for one that is stuck.
     """
 
-    def __init__(self, *devices: gpulane.Device | Mapping[str, gpulane.Device]) -> None:
+    def __init__(
+        self,
+        *devices: gpulane.Device | Mapping[str, gpulane.Device],
+        machine: bool = False,
+        timeout_s: float = 3.0,
+    ) -> None:
+        self._timeout_s = check_timeout(timeout_s)
+        self._machine = MachineMetrics(self._timeout_s) if machine else None
         named = (
             devices[0] if len(devices) == 1 and isinstance(devices[0], Mapping) else dict(enumerate(devices))
         )
@@ -56,37 +71,48 @@ class Collector(_Base):
 
     def describe(self) -> Iterator[Metric]:
         """The metrics without their samples, so that registering touches no driver."""
-        return iter(_families().values())
+        return iter(self._families().values())
 
     def collect(self) -> Iterator[Metric]:
-        families = _families()
+        """The metrics, read now."""
+        families = self._families()
         for name, reference in self._devices.items():
             families["up"].add_metric([name], (dev := reference()) is not None and _add(families, name, dev))
         try:
-            for gpu_id, free_bytes in gpulane.free_memory().items():
-                if free_bytes is not None:
-                    families["free"].add_metric([gpu_id], free_bytes)
+            for name, labels, value in self._machine.samples() if self._machine else self._free_memory():
+                if value is not None:
+                    families[name].add_metric(labels, float(value))
         except gpulane.Error as error:  # the devices' figures are still worth having
-            logger.warning("The free memory of the GPUs is not exported: %s", error)
+            logger.warning("The figures of the GPUs are not exported: %s", error)
         return iter(families.values())
+
+    def _free_memory(self) -> Iterator[Sample]:
+        for gpu_id, free_bytes in gpulane.free_memory(timeout_s=self._timeout_s).items():
+            yield _FREE_MEMORY, [gpu_id], free_bytes
+
+    def _families(self) -> _Families:
+        families = _device_families() if self._devices or not self._machine else {}
+        for name in GAUGES if self._machine else [_FREE_MEMORY]:
+            families[name] = _gauge(f"gpulane_{name}", *GAUGES[name])
+        return families
 
 
 _Families = dict[str, CounterMetricFamily | GaugeMetricFamily]
 
 
-def _families() -> _Families:
-    def gauge(name: str, text: str, *labels: str) -> GaugeMetricFamily:
-        return GaugeMetricFamily(name, text, labels=labels)
+def _gauge(name: str, text: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(name, text, labels=labels)
 
+
+def _device_families() -> _Families:
     return {
-        "up": gauge("gpulane_device_up", "1 while the device is open and not lost.", "device"),
-        "info": gauge("gpulane_device_info", "What the device is.", "device", "adapter", "engine", "gpu"),
+        "up": _gauge("gpulane_device_up", "1 while the device is open and not lost.", "device"),
+        "info": _gauge("gpulane_device_info", "What the device is.", "device", "adapter", "engine", "gpu"),
         **{field: CounterMetricFamily(*about, labels=["device"]) for field, about in _COUNTERS.items()},
         "tags": CounterMetricFamily(
             "gpulane_tag_gpu_seconds", "GPU time of finished work, by its tag.", labels=["device", "tag"]
         ),
-        "held": gauge("gpulane_device_memory_bytes", "Device memory that gpulane holds.", "device"),
-        "free": gauge("gpulane_gpu_free_memory_bytes", "Free memory of each visible GPU.", "gpu"),
+        "held": _gauge("gpulane_device_memory_bytes", "Device memory that gpulane holds.", "device"),
     }
 
 

@@ -16,7 +16,7 @@ import gpulane
 from gpulane import cli
 from support import run_gpulane
 from support.machines import APU, GIB, KFD, AmdGpu
-from support.scripted_nvml import LOST, MISMATCH, Card, uuid_of
+from support.scripted_nvml import LOST, MISMATCH, UNKNOWN, Card, uuid_of
 
 
 @pytest.fixture
@@ -41,6 +41,33 @@ def test_the_overview(nvidia, monkeypatch, command):
     assert "█" * 15 + "░" * 5 + "  6.0 GiB free of 24.0 GiB" in shown
     assert "\x1b" not in shown + command("doctor")[1]
     assert "#" * 15 + "." * 5 in run_gpulane(env={"PYTHONIOENCODING": "ascii"}).stdout
+
+
+def test_the_overview_shows_load_processes_and_leases(nvidia, command):
+    busy = Card(free=6 * GIB, utilization=87, temperature=71, power_mw=312_400, processes={os.getpid(): GIB})
+    nvidia(busy, Card(remap_pending=True))
+    with gpulane.reserve("2 GiB", gpus=uuid_of(0), label="[b]embed\x1b"):
+        rows = [line.split() for line in command()[1].splitlines()]
+        report = json.loads(command("--json", "--usage")[1])
+        narrow = run_gpulane(env={"FORCE_COLOR": "1", "COLUMNS": "80", "NO_COLOR": "1"}).stdout
+    pid, lines = str(os.getpid()), [" ".join(row) for row in rows]
+    assert f"0 {'█' * 15}{'░' * 5} 6.0 GiB free of 24.0 GiB 87% 71 C 312/450 W 2.0 GiB" in lines
+    assert "GPU 1: Degraded: A row remap is waiting for a reset." in lines
+    process, lease = (row for row in rows if row[:2] == ["0", pid])
+    assert (process[2], process[5].startswith("python")) == ("1.0", True)
+    assert (lease[2], lease[-1]) == ("2.0", r"[b]embed\x1b")
+    (line,) = (line for line in narrow.splitlines() if "6.0 GiB free of 24.0 GiB" in line)
+    assert (line.count("█") + line.count("░"), "312/450 W  2.0 GiB" in line) == (10, True)
+    assert report["usage"][uuid_of(0)]["processes"] == [{"pid": os.getpid(), "used_bytes": GIB}]
+    assert [lease["gpu_ids"] for lease in report["leases"]] == [[uuid_of(0)]]
+
+
+def test_a_ledger_that_cannot_be_read_hides_nothing_else(nvidia, monkeypatch, tmp_path, command):
+    nvidia(Card())
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("GPULANE_LEASE_DIR", str(tmp_path / "file"))
+    code, shown = command()
+    assert (code, "20.0 GiB free" in shown, "Leases are not shown" in shown) == (0, True, True)
 
 
 def test_a_machine_of_which_nothing_is_known(monkeypatch, tmp_path, command):
@@ -131,6 +158,9 @@ def test_watch_redraws_a_terminal_and_restores_its_cursor():
         ([Card()], {}, "", 0, "Unset CUDA_VISIBLE_DEVICES"),
         ([Card(slices={0: Card(uuid="MIG-1")})], {}, None, 0, "MIG is on"),
         ([Card(), Card(faults={"nvmlDevice": LOST})], {}, None, 1, "Reset the GPU"),
+        ([Card(remap_failed=True)], {}, None, 1, "row remap has failed"),
+        ([Card(faults={"nvmlDeviceGetMemory": UNKNOWN})], {}, None, 1, "asked for its free memory"),
+        ([Card(compute_mode=3, processes={1: GIB})], {}, None, 0, "another process holds it"),
         ([Card()], {"nvmlInit": MISMATCH}, None, 1, "Reboot"),
         ([Card()], {"nvmlInit": "crash"}, None, 1, "crashed"),
     ],

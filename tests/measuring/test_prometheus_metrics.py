@@ -62,7 +62,7 @@ def test_a_device_that_is_closed_or_dropped_is_down():
 
 def test_free_memory_is_read_at_each_scrape_and_unknown_is_left_out(monkeypatch):
     readings = iter([{"a": 100, "b": None}, {"a": 0, "b": None}])
-    monkeypatch.setattr(gpulane, "free_memory", lambda: next(readings))
+    monkeypatch.setattr(gpulane, "free_memory", lambda timeout_s: next(readings))
     collector = Collector()
     assert [scrape(collector) for _ in range(2)] == [
         {("gpulane_gpu_free_memory_bytes", "a"): n} for n in (100, 0)

@@ -109,6 +109,10 @@ class ExcludedGpu:
     cause: str
     remedy: str | None
 
+    def _is_intended(self) -> bool:
+        """Whether somebody chose this, so that it is no fault."""
+        return self.cause in ("hidden", "partitioned")
+
 
 @dataclass(frozen=True)
 class Link:

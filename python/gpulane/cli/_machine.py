@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import argparse
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
 from .._errors import ArgumentError, UnsupportedError
 from ._output import print_problem
 
 if TYPE_CHECKING:
     from .._discovery.results import Discovery
+    from .._snapshot import Snapshot
+
+_Result = TypeVar("_Result")
 
 TIMEOUT_S = 30.0
 _LONGEST_S = 1e6
@@ -41,8 +45,22 @@ def add_timeout(parser: argparse.ArgumentParser, default: object = argparse.SUPP
 
 
 def look(timeout_s: float, overhead: str | None = None) -> Discovery:
-    """Discover the machine. People run these commands on broken ones, so drivers run in child processes."""
-    from .._discovery import api, capture
+    """Discover the machine."""
+    from .._discovery.api import discover
+
+    return _safely(lambda isolate: discover(overhead=overhead, timeout_s=timeout_s, isolate=isolate))
+
+
+def look_closely(timeout_s: float, overhead: str | None) -> Snapshot:
+    """Discover the machine, with its load and its leases."""
+    from .._snapshot import take_snapshot
+
+    return _safely(lambda isolate: take_snapshot(timeout_s, overhead=overhead, isolate=isolate))
+
+
+def _safely(read: Callable[[bool], _Result]) -> _Result:
+    """People run these commands on broken machines, so drivers run in child processes where they can."""
+    from .._discovery import capture
 
     if sysroot := os.environ.get("GPULANE_SYSROOT"):
         if not os.path.isdir(sysroot):
@@ -50,6 +68,6 @@ def look(timeout_s: float, overhead: str | None = None) -> Discovery:
         if doubt := capture.doubt_about(sysroot):
             print_problem("warning", doubt)
     try:
-        return api.discover(overhead=overhead, timeout_s=timeout_s, isolate=True)
+        return read(True)
     except UnsupportedError:
-        return api.discover(overhead=overhead, timeout_s=timeout_s)
+        return read(False)

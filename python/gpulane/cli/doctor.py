@@ -14,8 +14,6 @@ from ._output import Commands, console, format_bytes, print_json, table, text
 if TYPE_CHECKING:
     from .._discovery.results import Discovery
 
-# Somebody chose these.
-_INTENDED = ("hidden", "partitioned")
 _STYLES = {"ok": "green", "note": "dim", "warning": "yellow", "problem": "bold red"}
 
 
@@ -59,14 +57,19 @@ def _drivers(found: Discovery) -> Iterator[Finding]:
 
 
 def _gpus(found: Discovery) -> Iterator[Finding]:
+    from .._discovery.text import concern_about, remedy_for
+
     for gpu in found.gpus:
-        if gpu.free_bytes is None:
+        if concern := concern_about(gpu):
+            level = "problem" if gpu.health == "failed" else "warning"
+            yield Finding(level, gpu.name, f"{gpu.id}: {concern}", remedy_for(gpu))
+        elif gpu.free_bytes is None:
             yield Finding("warning", gpu.name, f"{gpu.id}: its driver does not say how much memory is free.")
         else:
             memory = f"{format_bytes(gpu.free_bytes)} free of {format_bytes(gpu.total_bytes)}"
             yield Finding("ok", gpu.name, f"{gpu.id}: {gpu.family}, {memory}.")
     for entry in found.excluded:
-        level = "note" if entry.cause in _INTENDED else "problem"
+        level = "note" if entry._is_intended() else "problem"
         yield Finding(level, entry.gpu.name, f"{entry.gpu.id}: {entry.reason}", entry.remedy)
     if not found.gpus and not found.excluded:
         yield Finding("note", "none", "No GPU was found.")
