@@ -6,14 +6,15 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .. import _core
-from .._errors import Error, UnsupportedError
+from .._errors import UnsupportedError
 from . import dawn_package
 
 _VARIABLE = "GPULANE_DAWN_LIBRARY"
 _TRIAL_TIMEOUT_S = 90
-_VERDICT = "\ngpulane's verdict:"
+VERDICT = "\ngpulane's verdict:"
 _TRIAL = (
-    "import sys; sys.path[:] = sys.argv[2:]; from gpulane._compute import dawn; dawn._be_trial(sys.argv[1])"
+    "import sys; sys.path[:] = sys.argv[2:]; "
+    "from gpulane._compute import dawn_trial; dawn_trial.run(sys.argv[1])"
 )
 
 # The identities of the libraries that this process may load.
@@ -94,7 +95,7 @@ def _try_in_child(path: str) -> str:
         return f"Tried in a child process, it did not answer within {_TRIAL_TIMEOUT_S} s."
     except OSError as error:
         return f"No child process could be started to try it: {error}."
-    _, answered, objection = child.stdout.decode(errors="replace").rpartition(_VERDICT)
+    _, answered, objection = child.stdout.decode(errors="replace").rpartition(VERDICT)
     if answered:
         return objection.strip()
     status = child.returncode
@@ -109,22 +110,7 @@ def _try_in_child(path: str) -> str:
     return f"It crashed the child process that tried it ({', '.join([ending, *map(repr, last_words)]):.300})."
 
 
-def _be_trial(path: str) -> None:
-    from .adapters import survey
-
-    if sys.platform != "win32":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+def trust(path: str) -> None:
+    """Use this library in this process without a trial, which is what the trial's own process must do."""
     os.environ[_VARIABLE] = path
     _confirmed.add(_file_identity(path))
-    objection = ""
-    try:
-        machine = survey()
-        hidden = {entry.gpu.id for entry in machine.found.excluded}
-        order = sorted(machine.adapters, key=lambda adapter: adapter.gpu_id in hidden)
-        _core.try_dawn([machine.handles[adapter.index] for adapter in order])
-    except Error as error:
-        objection = str(error)
-    os.write(1, f"{_VERDICT} {objection}".encode(errors="replace"))
-    os._exit(0)
