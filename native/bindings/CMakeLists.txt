@@ -17,10 +17,15 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN gp
   request.cpp
   resources.cpp
   shader.cpp
+  survey.cpp
 )
 target_link_libraries(_core PRIVATE gpulane_core)
 gpulane_warnings(_core)
 install(TARGETS _core LIBRARY DESTINATION gpulane)
+
+if(GPULANE_TESTING)
+  add_subdirectory(../../tests/native_hooks "${PROJECT_BINARY_DIR}/native_hooks")
+endif()
 
 # nanobind is linked in, and its licence asks that its notice go along.
 if(SKBUILD_METADATA_DIR)

@@ -5,8 +5,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/common.h"
+#include "bindings/survey.h"
 #include "drivers/vulkan_instance.h"
-#include "runtime/open.h"
 
 namespace gpulane::bindings {
 namespace {
@@ -52,22 +52,9 @@ nb::dict describe(const Adapter& adapter) {
 }  // namespace
 
 void bind_adapters(nb::module_& m) {
-  nb::class_<Adapter>(m, "Adapter")
-      .def("describe", describe)
-      .def_prop_ro("uuid",
-                   [](const Adapter& self) -> std::optional<nb::bytes> {
-                     if (!self.uuid) return std::nullopt;
-                     return nb::bytes(self.uuid->data(), self.uuid->size());
-                   })
-      .def_ro("luid", &Adapter::luid)
-      .def_ro("pci_address", &Adapter::pci_address);
+  nb::class_<Adapter>(m, "Adapter").def("describe", describe).def_ro("luid", &Adapter::luid);
+  bind_survey(m);
 
-  m.def("list_adapters", [] {
-    AdapterList list = without_gil(list_adapters);
-    nb::list problems;
-    for (const std::string& problem : list.problems) problems.append(to_str(problem));
-    return nb::make_tuple(list.adapters, problems);
-  });
   m.def(
       "use_software_driver",
       [](const nb::bytes& loader, const nb::bytes& library, const nb::bytes& relay) {

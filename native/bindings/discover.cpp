@@ -5,7 +5,6 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/discover_rows.h"
-#include "discover/identity.h"
 #include "discover/isolation.h"
 #include "discover/parse.h"
 
@@ -73,16 +72,6 @@ nb::tuple system_info() {
   return system_row(without_gil([&] { return read_system(sources, !sources.sysroot.empty()); }));
 }
 
-using Key = std::tuple<std::vector<std::string>, std::optional<uint64_t>, std::optional<std::string>>;
-
-std::vector<Identity> to_identities(const std::vector<Key>& keys) {
-  std::vector<Identity> identities;
-  for (const auto& [uuids, luid, address] : keys) {
-    identities.push_back({uuids, luid, to_pci_address(address.value_or(""))});
-  }
-  return identities;
-}
-
 nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 
 nb::tuple files_to_capture() {
@@ -106,12 +95,6 @@ void bind_discover(nb::module_& m) {
       "origin"_a);
   m.def("system_info", system_info);
   m.def("capture_files", files_to_capture);
-  m.def(
-      "join_adapters",
-      [](const std::vector<Key>& adapters, const std::vector<Key>& gpus) {
-        return join_adapters(to_identities(adapters), to_identities(gpus));
-      },
-      "adapters"_a, "gpus"_a);
   m.def(
       "set_probe_command",
       [](const std::vector<nb::bytes>& parts) {

@@ -6,7 +6,6 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "runtime/planner.h"
 #include "shader/disk_cache.h"
 #include "shader/spirv.h"
 #include "shader/wgsl.h"
@@ -77,52 +76,9 @@ nb::dict describe_override(const Override& constant) {
 
 std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-nb::dict describe_spirv(const nb::bytes& code, const std::optional<std::string>& entry,
-                        const Constants& constants) {
-  std::vector<uint32_t> words = spirv_words(view_of(code));
-  SpirvModule module = without_gil([&] { return reflect_spirv(words, entry, constants); });
-  nb::dict result = describe(module.signature);
-  result["version"] = module.version;
-  result["capabilities"] = module.capabilities;
-  result["extensions"] = list_of(module.extensions, to_str);
-  return result;
-}
-
-std::vector<uint32_t> plan(
-    uint32_t step_count, const std::vector<std::tuple<uint32_t, uint64_t, uint64_t, uint64_t, bool>>& given) {
-  std::vector<Access> accesses;
-  for (auto [step, resource, begin, end, write] : given) {
-    if (step >= step_count || (!accesses.empty() && step < accesses.back().step)) {
-      fail(ErrorKind::argument, "Step ", step, " is out of order, or not below ", step_count, ".");
-    }
-    accesses.push_back({step, resource, begin, end, write});
-  }
-  return without_gil([&] { return plan_stages(step_count, accesses); });
-}
-
-// The key of an entry is cache_key() of the one string of bytes that names it.
 void bind_disk_cache(nb::module_& m) {
   nb::class_<DiskCache>(m, "DiskCache")
       .def(nb::init<const std::string&, uint64_t>(), "folder"_a, "max_bytes"_a)
-      .def(
-          "load",
-          [](DiskCache& cache, const nb::bytes& name) -> std::optional<nb::list> {
-            CacheKey key = cache_key({view_of(name)});
-            std::optional<CacheEntry> entry = without_gil([&] { return cache.load(key); });
-            if (!entry) return {};
-            return list_of(
-                *entry, [](const std::string& section) { return nb::bytes(section.data(), section.size()); });
-          },
-          "name"_a)
-      .def(
-          "store",
-          [](DiskCache& cache, const nb::bytes& name, const std::vector<nb::bytes>& sections) {
-            CacheKey key = cache_key({view_of(name)});
-            CacheEntry entry;
-            for (const nb::bytes& section : sections) entry.emplace_back(view_of(section));
-            without_gil([&] { cache.store(key, entry); });
-          },
-          "name"_a, "sections"_a)
       .def("usage",
            [](DiskCache& cache) {
              DiskCache::Usage usage = without_gil([&] { return cache.usage(); });
@@ -153,20 +109,11 @@ nb::dict describe(const Signature& signature) {
   return result;
 }
 
-// The reflect_ functions and plan_stages let tests reach those parts without a device.
 void bind_shader(nb::module_& m) {
-  m.def(
-      "reflect_wgsl",
-      [](const std::string& source, const std::optional<std::string>& entry, const Constants& constants) {
-        return describe(without_gil([&] { return reflect_wgsl(source, entry, constants); }));
-      },
-      "source"_a, "entry"_a = nb::none(), "constants"_a = Constants());
-  m.def("reflect_spirv", describe_spirv, "code"_a, "entry"_a = nb::none(), "constants"_a = Constants());
   m.def("outline_wgsl", [](const std::string& source) { return describe(outline_wgsl(source)); }, "source"_a);
   m.def(
       "outline_spirv",
       [](const nb::bytes& code) { return describe(outline_spirv(spirv_words(view_of(code)))); }, "code"_a);
-  m.def("plan_stages", plan, "step_count"_a, "accesses"_a);
   bind_disk_cache(m);
 }
 

@@ -1,4 +1,4 @@
-target_sources(gpulane_core PRIVATE
+target_sources(gpulane_drivers PRIVATE
   dawn_builds.cpp
   dawn_device.cpp
   dawn_library.cpp
@@ -11,17 +11,17 @@ target_sources(gpulane_core PRIVATE
   wgsl_compiler.cpp
 )
 if(GPULANE_LINK_DAWN)
-  target_sources(gpulane_core PRIVATE dawn_linked.cpp)
-  set_property(SOURCE dawn_linked.cpp TARGET_DIRECTORY gpulane_core PROPERTY COMPILE_DEFINITIONS
+  target_sources(gpulane_drivers PRIVATE dawn_linked.cpp)
+  set_property(SOURCE dawn_linked.cpp TARGET_DIRECTORY gpulane_drivers PROPERTY COMPILE_DEFINITIONS
                GPULANE_DAWN_PATH="${dawn_file}" GPULANE_DAWN_DIGEST="${dawn_digest}")
 else()
-  target_sources(gpulane_core PRIVATE dawn_unlinked.cpp)
+  target_sources(gpulane_drivers PRIVATE dawn_unlinked.cpp)
 endif()
 if(APPLE)
-  target_sources(gpulane_core PRIVATE metal_devices.mm)
-  target_link_libraries(gpulane_core PUBLIC "-framework Foundation" "-framework Metal")
+  target_sources(gpulane_drivers PRIVATE metal_devices.mm)
+  target_link_libraries(gpulane_drivers PUBLIC "-framework Foundation" "-framework Metal")
 else()
-  target_sources(gpulane_core PRIVATE metal_absent.cpp)
+  target_sources(gpulane_drivers PRIVATE metal_absent.cpp)
 endif()
 
 if(WIN32)
@@ -31,7 +31,7 @@ elseif(APPLE)
 else()
   set(loader libvulkan.so.1)
 endif()
-set_property(SOURCE vulkan_drivers.cpp TARGET_DIRECTORY gpulane_core
+set_property(SOURCE vulkan_drivers.cpp TARGET_DIRECTORY gpulane_drivers
              PROPERTY COMPILE_DEFINITIONS GPULANE_VULKAN_LOADER="${loader}")
 
 # A module has no soname, so nothing takes it for the real loader unless it is opened by its path.

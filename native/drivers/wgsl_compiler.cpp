@@ -86,6 +86,9 @@ TintSpirv WgslCompiler::to_spirv(const WgslProgram& program, bool bounds_checks)
 }
 
 void WgslCompiler::validate_spirv(std::span<const uint32_t> words) {
+  if (dawn_identity().empty()) {
+    return log(LogLevel::warning, "No Dawn has been named, so the driver gets this SPIR-V module unchecked.");
+  }
   std::lock_guard lock(mutex_);
   DawnDevice& dawn = device(kValidation);
   WGPUShaderSourceSPIRV spirv{

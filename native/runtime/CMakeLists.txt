@@ -1,4 +1,4 @@
-target_sources(gpulane_core PRIVATE
+target_sources(gpulane_runtime PRIVATE
   copies.cpp
   deadline.cpp
   device.cpp
@@ -21,5 +21,5 @@ target_sources(gpulane_core PRIVATE
 )
 
 # Dawn computes on Metal on macOS, on Direct3D 12 on Windows, and on Vulkan everywhere else.
-set_property(SOURCE open.cpp TARGET_DIRECTORY gpulane_core
+set_property(SOURCE open.cpp TARGET_DIRECTORY gpulane_runtime
              PROPERTY COMPILE_DEFINITIONS GPULANE_VULKAN_PLATFORM=$<NOT:$<PLATFORM_ID:Darwin,Windows>>)

@@ -1,4 +1,4 @@
-target_sources(gpulane_core PRIVATE
+target_sources(gpulane_shader PRIVATE
   cache/entry_format.cpp
   cache/sha256.cpp
   disk_cache.cpp
@@ -28,7 +28,7 @@ target_sources(gpulane_core PRIVATE
   wgsl/subgroup_size.cpp
 )
 if(WIN32)
-  target_sources(gpulane_core PRIVATE cache/access_windows.cpp cache/folder_windows.cpp)
+  target_sources(gpulane_shader PRIVATE cache/access_windows.cpp cache/folder_windows.cpp)
 else()
-  target_sources(gpulane_core PRIVATE cache/folder_posix.cpp)
+  target_sources(gpulane_shader PRIVATE cache/folder_posix.cpp)
 endif()

@@ -30,14 +30,15 @@ def installed() -> tuple[str, str] | None:
     return None
 
 
-def announce() -> None:
-    """Tell the core where the driver is, if it is installed. The core loads it if no GPU is usable."""
+def announce() -> bool:
+    """Return whether the driver is installed, and tell the core, which loads it if no GPU is usable."""
     from . import _core
 
     if not installed():
-        return
+        return False
     # An editable install keeps the package's built files and its sources in different folders.
     places = [os.path.abspath(os.path.join(place, _RELAY)) for place in sys.modules["gpulane"].__path__]
     relay = next(filter(os.path.isfile, places), places[0])
     prefix = folder() / PREFIX
     _core.use_software_driver(os.fsencode(prefix / LOADER), os.fsencode(prefix / LIBRARY), os.fsencode(relay))
+    return True

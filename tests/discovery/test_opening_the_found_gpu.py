@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+import gpulane
 from support import ENGINES, run_gpulane
 from support.machines import GIB, AmdGpu
 from support.posed_vulkan import Pose
@@ -40,6 +41,18 @@ def test_the_best_of_two_identical_cards_is_the_one_opened(nvidia, vulkan, open_
     posed = vulkan(geforce(uuid=uuid_of(1)), geforce(uuid=uuid_of(0)))
     assert open_device(posed, f"found.best(), engine={engine_name!r}") == [uuid_of(roomy)] * 2
     assert posed.opened() == [1 - roomy]
+
+
+@pytest.mark.parametrize(
+    "worse",
+    [Card(free=GIB), Card(remap_pending=True), Card(compute_mode=3, processes={1: GIB})],
+    ids=["fuller", "degraded", "occupied"],
+)
+def test_the_default_device_is_on_the_gpu_that_best_returns(nvidia, vulkan, open_device, worse):
+    nvidia(worse, Card(free=2 * GIB))
+    posed = vulkan(geforce(uuid=uuid_of(0)), geforce(uuid=uuid_of(1)))
+    assert gpulane.discover().best().id == uuid_of(1) and len(gpulane.discover().gpus) == 2
+    assert open_device(posed) == [uuid_of(1)] * 2
 
 
 @pytest.mark.parametrize("engine_name", ENGINES)

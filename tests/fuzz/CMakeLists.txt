@@ -15,17 +15,12 @@ else()
 endif()
 add_compile_options(${flags} -gline-tables-only -D_GLIBCXX_ASSERTIONS)
 add_link_options(${flags})
+set(GPULANE_TESTING ON CACHE BOOL "" FORCE)
 add_subdirectory(../.. gpulane)
-
-# Without these, most of the build's time goes to reading the same headers again.
-foreach(target gpulane_core _core)
-  target_precompile_headers(${target} PRIVATE <algorithm> <chrono> <condition_variable> <deque> <functional> <map>
-                            <memory> <mutex> <optional> <set> <span> <string> <thread> <variant> <vector>)
-endforeach()
 
 if(SANITIZER STREQUAL "address")
   file(GLOB_RECURSE readers ../../native/shader/*.cpp)
-  set_source_files_properties(${readers} TARGET_DIRECTORY gpulane_core
+  set_source_files_properties(${readers} TARGET_DIRECTORY gpulane_shader
                               PROPERTIES COMPILE_OPTIONS -fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp)
   add_library(checks OBJECT check_signature.cpp)
   target_link_libraries(checks PUBLIC gpulane_core)

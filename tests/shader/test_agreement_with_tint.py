@@ -3,9 +3,9 @@
 import random
 
 import pytest
+from _gpulane_testing import reflect_spirv, reflect_wgsl
 
 import gpulane
-from gpulane._core import reflect_spirv, reflect_wgsl
 
 MAIN = "@compute @workgroup_size(1) fn main() {{ {} }}"
 CONSTANTS = """

@@ -6,8 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-
-from gpulane._core import DiskCache
+from _gpulane_testing import DiskCache
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="POSIX permissions and limits")
 ENTRY = [b"first", b"", bytes(range(40))]
@@ -158,7 +157,7 @@ def test_what_another_user_owns_is_not_read(cache, request, which):
 def test_a_read_only_folder_is_still_read(cache, folder, file, run_python):
     code = """
         import logging, os  # while the standard library is within reach
-        from gpulane._core import DiskCache
+        from _gpulane_testing import DiskCache
         if os.geteuid() == 0:  # root may write anywhere
             for name in [".", *os.listdir()]:
                 os.chown(name, 12345, 12345)
@@ -177,7 +176,7 @@ def test_a_read_only_folder_is_still_read(cache, folder, file, run_python):
 def test_a_write_that_runs_out_of_room_leaves_the_old_entry(cache, folder, file, run_python):
     code = """
         import resource, sys
-        from gpulane._core import DiskCache
+        from _gpulane_testing import DiskCache
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
         DiskCache(sys.argv[1], 1 << 20).store(b"key", [bytes(5000)])
     """
@@ -190,7 +189,7 @@ def test_processes_and_threads_never_see_half_a_write(folder, run_python):
     code = """
         import sys
         from concurrent.futures import ThreadPoolExecutor
-        from gpulane._core import DiskCache
+        from _gpulane_testing import DiskCache
         cache = DiskCache(sys.argv[1], 1 << 24)
         def work(i):
             cache.store(b"%d" % (i % 3), [bytes([i]) * 30_000] * 2)

@@ -3,8 +3,7 @@
 import random
 
 import pytest
-
-from gpulane._core import plan_stages
+from _gpulane_testing import plan_stages
 
 
 def conflict(a, b):

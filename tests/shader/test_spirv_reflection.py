@@ -1,9 +1,9 @@
 """What reflection finds in SPIR-V from glslang."""
 
 import pytest
+from _gpulane_testing import reflect_spirv
 
 import gpulane
-from gpulane._core import reflect_spirv
 from support import compile_glsl
 
 BLOCKS = """#version 450

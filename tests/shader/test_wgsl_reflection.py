@@ -1,9 +1,9 @@
 """What reflection finds in WGSL. The expected layouts are those of the WGSL specification."""
 
 import pytest
+from _gpulane_testing import reflect_wgsl
 
 import gpulane
-from gpulane._core import reflect_wgsl
 
 X = "@group(0) @binding(0) var<storage, read_write> x: array<u32>;\n"
 

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 import pytest
+from _gpulane_testing import DiskCache
 
-from gpulane._core import DiskCache
 from gpulane._folders import user_cache_dir
 
 ENTRY = [b"code\r\n\x1a"]

@@ -11,6 +11,7 @@ from .shell import DEV, IN_CI, ROOT, call, once, say
 BUILD = DEV / "build"
 # Every build of this checkout can share the generated headers: pass -DGPULANE_HEADER_DIR.
 HEADERS = DEV / "include"
+_NATIVE_FOLDERS = ("cmake", "native", "examples/cpp", "tests/native_hooks")
 
 
 def compiler_cache_options() -> list[str]:
@@ -32,6 +33,7 @@ def build(*groups: str) -> None:
     venv.ensure(*groups)
     options = [
         f"-DGPULANE_WERROR={'ON' if IN_CI else 'OFF'}",
+        "-DGPULANE_TESTING=ON",
         f"-DGPULANE_HEADER_DIR={HEADERS}",
         *compiler_cache_options(),
     ]
@@ -51,9 +53,7 @@ def build(*groups: str) -> None:
 def _source_state() -> list[object]:
     """What an editable install depends on: the native sources, and which Python files exist."""
     native = [ROOT / "CMakeLists.txt", ROOT / "pyproject.toml"]
-    native += [
-        path for folder in ("cmake", "native") for path in (ROOT / folder).rglob("*") if path.is_file()
-    ]
+    native += [path for folder in _NATIVE_FOLDERS for path in (ROOT / folder).rglob("*") if path.is_file()]
     return [
         sorted((path, path.stat().st_mtime_ns) for path in native),
         sorted((ROOT / "python").rglob("*.py")),

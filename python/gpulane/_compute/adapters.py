@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from .. import _core, _software_driver
 from .._discovery.api import discover
-from .._discovery.results import Discovery
-from .._join import AdapterKey, gpu_ids_of
+from .._discovery.choosing import obstacle
+from .._discovery.results import Discovery, GpuInfo
 from . import dawn
 
 
@@ -77,6 +77,7 @@ class Survey(NamedTuple):
     adapters: tuple[AdapterInfo, ...]
     handles: list[_core.Adapter]
     problems: list[str]
+    core: _core.Survey
 
 
 def adapters() -> tuple[AdapterInfo, ...]:
@@ -91,11 +92,27 @@ def survey() -> Survey:
 
         found = as_assigned(found)
     dawn.announce()
-    _software_driver.announce()
-    handles, problems = _core.list_adapters()
-    ids = gpu_ids_of([AdapterKey(one.uuid, one.luid, one.pci_address) for one in handles], found)
+    gpus = [for_core(gpu) for gpu in found.gpus]
+    gpus += [for_core(one.gpu, f"{one.reason} {one.remedy or ''}".rstrip()) for one in found.excluded]
+    core = _core.Survey(gpus, _software_driver.announce())
+    handles, ids = core.adapters, core.gpu_ids
     infos = tuple(describe(one, index, ids[index]) for index, one in enumerate(handles))
-    return Survey(found, infos, handles, problems)
+    return Survey(found, infos, handles, core.problems, core)
+
+
+def for_core(gpu: GpuInfo, excluded: str | None = None) -> _core.SurveyedGpu:
+    return _core.SurveyedGpu(
+        id=gpu.id,
+        name=gpu.name,
+        uuids=gpu._uuids,
+        luid=gpu._luid,
+        pci_address=gpu.pci_address,
+        excluded=excluded,
+        free_bytes=gpu.free_bytes,
+        integrated=bool(gpu.integrated),
+        degraded=gpu.health == "degraded",
+        blocked=obstacle(gpu) is not None,
+    )
 
 
 def describe(adapter: _core.Adapter, index: int, gpu_id: str | None) -> AdapterInfo:

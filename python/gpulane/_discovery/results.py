@@ -99,10 +99,6 @@ class Discovery:
         """
         return serializing.read(cls, data)
 
-    def _ranked(self) -> list[GpuInfo]:
-        """All of the GPUs, best first. Equals stay in visibility order."""
-        return sorted(self.gpus, key=lambda gpu: choosing.rank(gpu, gpu.free_bytes))
-
     def _id_of(self, given: object) -> str:
         ids = [gpu.id for gpu in self.gpus] + [entry.gpu.id for entry in self.excluded]
         wanted = given.id if isinstance(given, GpuInfo) else given

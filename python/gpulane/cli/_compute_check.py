@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import subprocess
-import sys
 import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -52,8 +51,7 @@ def _ask_child(python: str, timeout_s: float) -> Iterator[Finding]:
 
 def _check_here() -> Iterator[Finding]:
     from .. import Device, discover
-    from .._compute.adapters import survey
-    from .._compute.selection import software_advice, without_adapter
+    from .._compute.adapters import for_core, survey
 
     gpus = discover(isolate=True).gpus  # which keeps a driver that crashes out of this process
     try:
@@ -77,10 +75,9 @@ def _check_here() -> Iterator[Finding]:
             yield Finding("warning", subject, f"{about}: does not open. {error}")
     for gpu in gpus:
         if all(adapter.gpu_id != gpu.id for adapter in listed):
-            yield Finding("warning", gpu.name, *without_adapter(seen, [gpu]))
+            yield Finding("warning", gpu.name, for_core(gpu).no_adapter(), seen.core.driver_advice())
     if not listed and not gpus:
-        remedy = software_advice(seen) if sys.platform == "linux" else None
-        yield Finding("note", "adapters", "There is none.", remedy)
+        yield Finding("note", "adapters", "There is none.", seen.core.software_advice() or None)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def cache_blob(code, allocations, workgroup_size):
 
 @objc.function
 def tint_msl(address, *_):
-    from gpulane import _core
+    from _gpulane_testing import reflect_wgsl
 
     texts, mac = (_Text * 4).from_address(address), Mac.current
     wgsl, description, spirv = (ctypes.string_at(text.data, text.size) for text in texts[:3])
@@ -47,9 +47,7 @@ def tint_msl(address, *_):
         key: float(np.uint64(bits).view(np.float64)) for key, bits in program["constants"]
     }
     # With no MSL writer to ask, the size of the workgroup's variables is gpulane's own figure.
-    shared = _core.reflect_wgsl(wgsl.decode(), program["entry"], program["constants"])[
-        "workgroup_memory_bytes"
-    ]
+    shared = reflect_wgsl(wgsl.decode(), program["entry"], program["constants"])["workgroup_memory_bytes"]
     code = f"kernel void {ENTRY}() {{}} // " + json.dumps([wgsl.decode(), shared, program])
     mac.translations += 1
     mac.blob = mac.alter_blob(cache_blob(code, [shared] if shared else [], struct.unpack("3I", spirv[-12:])))

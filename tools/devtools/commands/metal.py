@@ -22,10 +22,15 @@ def build_double(build: Path, headers: Path) -> dict[str, str]:
     """Link the extension as macOS has it, and return the variables that make Python load that one.
 
     The rest of it is taken, already compiled, from the Linux build in `build`: the linker leaves Linux's
-    probes and the absent Metal engine in their archive, because it has seen macOS's first.
+    probes and the absent Metal engine in their archives, because it has seen macOS's first.
     """
-    core, bindings = build / "libgpulane_core.a", build / "native/bindings"
-    symbols = call("nm", "--defined-only", "--extern-only", "-j", core, quiet=True).split()
+    bindings = build / "native/bindings"
+    layers = [
+        archive for path in (ROOT / "native").iterdir() for archive in build.glob(f"libgpulane_{path.name}.a")
+    ]
+    symbols = call(
+        "nm", "--defined-only", "--extern-only", "-j", build / "libgpulane_drivers.a", quiet=True
+    ).split()
     wrapped = {
         macro: next(symbol for symbol in symbols if symbol.startswith(f"_ZN7gpulane7drivers{name}E"))
         for macro, name in _WRAPPED.items()
@@ -43,7 +48,8 @@ def build_double(build: Path, headers: Path) -> dict[str, str]:
     darwin.in_parallel([[*compiler, "-c", source, "-o", target] for source, target in objects.items()])
     call(
         *(darwin.clang(), "-shared", "-o", FOLDER / "_core.so", *objects.values()),
-        *(*bindings.glob("CMakeFiles/_core.dir/**/*.o"), *bindings.glob("libnanobind*.a"), core),
+        *(*bindings.glob("CMakeFiles/_core.dir/**/*.o"), *bindings.glob("libnanobind*.a")),
+        *("-Wl,--start-group", *layers, "-Wl,--end-group"),
         *(f"-Wl,--wrap={symbol}" for symbol in wrapped.values()),
         quiet=True,
     )

@@ -31,7 +31,8 @@ import importlib.util, sys
 
 class Finder:
     def find_spec(name, path=None, target=None):
-        return importlib.util.spec_from_file_location(name, {core!r}) if name == "gpulane._core" else None
+        file = {modules!r}.get(name)
+        return file and importlib.util.spec_from_file_location(name, file)
 
 sys.meta_path.insert(0, Finder)
 """
@@ -77,9 +78,11 @@ def _build(clang: str, sanitizer: str, quick: bool) -> Path:
 
 def _test(clang: str, sanitizer: str, folder: Path, quick: bool, env: dict[str, str]) -> None:
     (core,) = folder.glob("gpulane/native/bindings/_core*.so")
+    (hooks,) = folder.glob("gpulane/native_hooks/_gpulane_testing*.so")
+    modules = {"gpulane._core": str(core), "_gpulane_testing": str(hooks)}
     site = folder / "site"
     site.mkdir(exist_ok=True)
-    (site / "sitecustomize.py").write_text(_SITECUSTOMIZE.format(core=str(core)))
+    (site / "sitecustomize.py").write_text(_SITECUSTOMIZE.format(modules=modules))
     # The runtime must come first in the process, and finds the C++ library's throw only if that is loaded.
     preload = f"{_runtime(clang, _RUNTIMES[sanitizer])}:libstdc++.so.6"
     env = {**env, **_OPTIONS, "LD_PRELOAD": preload, "PYTHONPATH": f"{site}:{ROOT / 'python'}"}

@@ -1,5 +1,6 @@
 """Build the sdist and a wheel from it into dist/, and test them; --git tests `pip install git+file:`."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -57,6 +58,8 @@ def _audit(wheel: Path) -> None:
         names = archive.namelist()
     if absent := [file for file in _REQUIRED_FILES if not any(name.endswith(file) for name in names)]:
         raise Failure(f"the wheel lacks {', '.join(absent)}")
+    if extra := {name.partition("/")[0] for name in names if not re.match(r"gpulane[-/.]", name)}:
+        raise Failure(f"the wheel holds {', '.join(sorted(extra))}, which is no part of the package")
     # auditwheel copies in each library that is linked and is not part of every Linux system.
     if bundled := [name for name in names if ".libs/" in name and not name.endswith("/")]:
         raise Failure(f"the wheel links {', '.join(bundled)}")

@@ -30,7 +30,7 @@ def _build_package(python: Path) -> Path:
         f"-DCMAKE_TOOLCHAIN_FILE={ROOT / 'tests/windows/cmake/mingw.cmake'}",
         # -pedantic-errors refuses the extensions of GCC, which MSVC lacks.
         "-DCMAKE_CXX_FLAGS=-O0 -pedantic-errors",
-        *("-DGPULANE_WERROR=ON", f"-DGPULANE_HEADER_DIR={project.HEADERS}"),
+        *("-DGPULANE_WERROR=ON", "-DGPULANE_TESTING=ON", f"-DGPULANE_HEADER_DIR={project.HEADERS}"),
         *(f"-DPython_EXECUTABLE={venv.PYTHON}", f"-DPython_ROOT_DIR={python}"),
         env=env,
         quiet=True,

@@ -1,0 +1,25 @@
+# A script: fails if a file of NATIVE/LAYER includes a header of a layer that is not in ALLOWED.
+# It reads the files of every platform, and the headers that nothing compiles.
+cmake_minimum_required(VERSION 3.24...4.1)
+
+file(GLOB_RECURSE files RELATIVE "${NATIVE}" "${NATIVE}/${LAYER}/*.h" "${NATIVE}/${LAYER}/*.cpp"
+     "${NATIVE}/${LAYER}/*.mm")
+set(directive "^[ \t]*#[ \t]*(include|import)[ \t]*[\"<]([^\">]+)")
+foreach(file ${files})
+  cmake_path(GET file PARENT_PATH folder)
+  file(STRINGS "${NATIVE}/${file}" lines REGEX "${directive}")
+  foreach(line ${lines})
+    if(NOT line MATCHES "${directive}")
+      continue()
+    endif()
+    set(written "${CMAKE_MATCH_2}")
+    foreach(header "${written}" "${folder}/${written}")
+      cmake_path(NORMAL_PATH header)
+      string(REGEX REPLACE "/.*" "" layer "${header}")
+      if(EXISTS "${NATIVE}/${header}" AND NOT IS_DIRECTORY "${NATIVE}/${header}" AND NOT layer IN_LIST ALLOWED)
+        list(JOIN ALLOWED ", " names)
+        message(SEND_ERROR "native/${file} includes ${header}, but may use only these layers: ${names}.")
+      endif()
+    endforeach()
+  endforeach()
+endforeach()
