@@ -40,8 +40,8 @@ class MadeUpCluster:
 
         self.ray_cluster, self._built, self._folders = Cluster(), built, folders
 
-    def add(self, *cards, other_poses=(), with_node_env=True):
-        """Start a node that declares its GPUs by node_env(), or else by node_resources() alone."""
+    def machine(self, *cards, other_poses=()):
+        """The variables of a machine that has these GPUs, and its drivers."""
         folder = self._folders.mktemp("node")
         nvml = scripted_nvml.Nvml(self._built("nvml"), folder / "libnvidia-ml.so.1", cards, live=True)
         poses = [posed_vulkan.Pose(card.name, 0x10DE, 0x2330, "NVIDIA", card.uuid) for card in cards]
@@ -49,13 +49,18 @@ class MadeUpCluster:
         env = {"GPULANE_NVML_LIBRARY": nvml.path, "GPULANE_LEASE_DIR": folder / "leases", **vulkan.env}
         if not other_poses:  # With a made-up machine, Vulkan is not asked for GPUs.
             env["GPULANE_SYSROOT"] = Machine(folder / "machine").root
+        return {name: str(value) for name, value in env.items()}, nvml, vulkan
+
+    def add(self, *cards, other_poses=(), with_node_env=True):
+        """Start a node that declares its GPUs by node_env(), or else by node_resources() alone."""
+        env, nvml, vulkan = self.machine(*cards, other_poses=other_poses)
         call = "node_env" if with_node_env else "node_resources"
         code = f"import gpulane, json; print(json.dumps(gpulane.ray.{call}()))"
         declared = json.loads(run_python(code, env=env).stdout)
         env, options = (env | declared, {}) if with_node_env else (env, declared)
         if self.ray_cluster.head_node is None:
             options["include_dashboard"] = False
-        with mock.patch.dict(os.environ, {name: str(value) for name, value in env.items()}):
+        with mock.patch.dict(os.environ, env):
             return Node(self.ray_cluster.add_node(node_ip_address="127.0.0.1", **options), nvml, vulkan)
 
     def kill(self, node):

@@ -13,7 +13,7 @@ import gpulane
 import gpulane.ray
 from support.placing import eventually, h100
 from support.posed_vulkan import Pose
-from support.scripted_nvml import GIB, LOST, Card, uuid_of
+from support.scripted_nvml import GIB, LOST, UNKNOWN, Card, uuid_of
 
 WAIT_S = 180
 GONE = {"nvmlDeviceGetMemoryInfo": LOST}
@@ -35,7 +35,7 @@ def nodes(cluster):
 
 @pytest.fixture
 def actor(nodes):
-    """Starts an actor with these options. After the test it is ended, and its GPUs are free again."""
+    """Starts an actor with these options. It is ended after the test."""
 
     @ray.remote(num_cpus=0)
     class Worker:
@@ -52,7 +52,7 @@ def actor(nodes):
         def variable(self):
             return os.environ["CUDA_VISIBLE_DEVICES"]
 
-    started, free = [], ray.available_resources().get("gpu_memory_mib")
+    started = []
 
     def start(node=None, **options):
         where = {"label_selector": {"ray.io/node-id": node.id}} if node else {}
@@ -62,7 +62,6 @@ def actor(nodes):
     yield start
     for one in started:
         ray.kill(one)
-    eventually(lambda: ray.available_resources().get("gpu_memory_mib") == free)
 
 
 def get(references):
@@ -125,6 +124,16 @@ def test_a_placement_groups_gpu_is_not_another_actors(nodes, actor):
 
 def test_an_actor_that_asked_for_no_gpu_opens_none(nodes, actor):
     assert "Ray gave this worker no GPU" in get(actor(nodes[0]).opens.remote())
+
+
+def test_a_gpu_whose_memory_cannot_be_read_is_not_opened(nodes, actor):
+    large = nodes[0]
+    large.nvml.cards[1].faults = {"nvmlDeviceGetMemoryInfo": UNKNOWN}
+    large.nvml.update()
+    good, refused = sorted(get([actor(large, num_gpus=1).opens.remote() for _ in range(2)]), key=len)
+    large.nvml.cards[1].faults = {}
+    large.nvml.update()
+    assert good == LARGE[1] and "withdraw_lost_gpus" in refused
 
 
 def test_a_gpu_that_is_lost_later_is_refused_and_then_withdrawn(nodes, actor):

@@ -3,13 +3,16 @@
 import contextlib
 import http.client
 import json
+import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
+import ray
 
 from support.placing import eventually, h100
 from support.scripted_nvml import uuid_of
@@ -37,10 +40,31 @@ def check_search(row):
     assert [hit["row"] for hit in answer.get("hits", ())] == np.argsort(-cosines)[:3].tolist(), answer
 
 
+def join(cluster, card):
+    """Start a node as the manual says to."""
+    command = [sys.executable, "-m", "gpulane", "ray-node", "--", "ray", "start", "--block"]
+    command += ["--address", cluster.ray_cluster.address, "--node-ip-address=127.0.0.1", "--num-cpus=1"]
+    command += [f"--object-store-memory={150 << 20}", "--disable-usage-stats"]
+    return subprocess.Popen(command, env={**os.environ, **cluster.machine(card)[0]})
+
+
+def kill(process):
+    """End a process that was started here, and all of its descendants."""
+    if process.poll() is None:
+        for child in psutil.Process(process.pid).children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                child.kill()
+        process.kill()
+        process.wait()
+
+
 @pytest.mark.timeout(900)
-def test_it_keeps_answering_when_a_node_is_killed(cluster, tmp_path):
+def test_it_keeps_answering_when_a_node_is_killed(cluster, tmp_path, request):
     cluster.add(h100(uuid=uuid_of(0)))
-    doomed = cluster.add(h100(uuid=uuid_of(1)))
+    doomed = join(cluster, h100(uuid=uuid_of(1)))
+    request.addfinalizer(lambda: kill(doomed))
+    ray.init(address=cluster.ray_cluster.address, _node_ip_address="127.0.0.1")
+    eventually(lambda: ray.cluster_resources().get("GPU") == 2, WAIT_S)
     np.save(tmp_path / "table.npy", TABLE)
     options = ["--address", cluster.ray_cluster.address, "--port", str(PORT)]
     with subprocess.Popen([sys.executable, EXAMPLE, tmp_path / "table.npy", *options]) as server:
@@ -48,7 +72,7 @@ def test_it_keeps_answering_when_a_node_is_killed(cluster, tmp_path):
             eventually(lambda: replica_gpus() == [uuid_of(0), uuid_of(1)], WAIT_S)
             for row in range(10):
                 check_search(row)
-            cluster.kill(doomed)
+            kill(doomed)
 
             # Every request is answered, from the kill until the replica has been replaced.
             deadline, row = time.monotonic() + WAIT_S, 0

@@ -6,7 +6,7 @@ import pytest
 
 import gpulane
 from support.drivers import missing
-from support.machines import _can_unshare
+from support.machines import AmdGpu, _can_unshare
 from support.placing import h100, has_left
 from support.scripted_nvml import GIB
 
@@ -38,6 +38,16 @@ def test_so_is_that_of_its_children(use, reserve, holder):
     reserve("30 GiB")
     use({holder("").pid: 20, OWN: 5})
     assert has_left(50)
+
+
+def test_so_is_memory_on_an_amd_card(machine, reserve):
+    machine.amd(AmdGpu(vram=(24 * GIB, 0)))
+    machine.kfd_process(STRANGER, {1: 0})
+    reserve("10 GiB")
+    machine.write("sys/class/drm/renderD128/device", {"mem_info_vram_used": 10 * GIB})
+    assert has_left(4)
+    machine.kfd_process(OWN, {1: 10 * GIB})
+    assert has_left(14)
 
 
 def test_a_strangers_memory_is_not_the_leases(use, reserve):

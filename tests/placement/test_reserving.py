@@ -75,6 +75,12 @@ def test_slices_that_share_memory_are_booked_against_one_pool(nvidia, reserve):
     assert has_left(10)
 
 
+def test_each_partition_of_an_amd_card_gives_only_its_share(machine, reserve):
+    machine.amd_partitions(AmdGpu(vram=(192 * GIB, GIB)), 4)
+    assert len({gpu.id for gpu in reserve("40 GiB", count=4).gpus}) == 4
+    assert has_left(7)
+
+
 def test_a_card_in_exclusive_mode_takes_one_lease(nvidia, reserve):
     nvidia(h100(compute_mode=3))
     reserve(GIB)

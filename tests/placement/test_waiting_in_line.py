@@ -62,6 +62,21 @@ def test_memory_freed_outside_any_lease_is_noticed(nvidia, join):
     assert waiting.result(60).gpus[0].free_bytes == 60 * GIB
 
 
+def test_a_caller_outwaits_a_driver_that_stalls(nvidia, reserve, join, monkeypatch):
+    nvml = nvidia(h100(), live=True)
+    first = reserve("60 GiB")
+    waiting = join("waiting", "60 GiB")
+    monkeypatch.setattr(reserving, "_DRIVER_WAIT_S", 0.1)
+    nvml.cards[0].faults = {"nvmlDeviceGetMemoryInfo": "hang"}
+    nvml.update()
+    first.release()
+    with pytest.raises(gpulane.NoDeviceError, match="did not answer"):
+        reserve(GIB)
+    assert not waiting.done()
+    nvml.release()
+    assert waiting.result(60).gpus[0].id == uuid_of(0)
+
+
 def test_a_caller_whose_time_is_up_leaves_the_line(nvidia, reserve):
     nvidia(h100(10))
     started = time.monotonic()

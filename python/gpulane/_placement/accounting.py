@@ -32,10 +32,10 @@ class Room(NamedTuple):
         return own if pool is None else min(own, pool)
 
 
-def read_process_memory() -> ProcessMemory:
+def read_process_memory(timeout_s: float | None = None) -> ProcessMemory:
     return {
         gpu_id: {process.pid: process.used_bytes for process in load.processes}
-        for gpu_id, load in usage().items()
+        for gpu_id, load in usage(timeout_s=timeout_s).items()
         if load.processes is not None
     }
 

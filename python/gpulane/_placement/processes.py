@@ -36,7 +36,7 @@ def ids_are_ours(pids: Collection[int]) -> bool:
             return True
     except OSError:
         pass
-    return all(os.path.exists(f"/proc/{pid}") for pid in pids)
+    return all(os.path.exists(f"/proc/{pid}") for pid in pids if pid)
 
 
 def lineage(pid: int) -> list[Process]:

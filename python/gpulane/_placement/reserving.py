@@ -78,9 +78,9 @@ class Reservation:
             return None
 
         # A process may allocate or free while the free memory is read, so its own is read before and after.
-        before = accounting.read_process_memory()
+        before = accounting.read_process_memory(_DRIVER_WAIT_S)
         found = self._request.discover(_DRIVER_WAIT_S)
-        after = accounting.read_process_memory() if any(before.values()) else before
+        after = accounting.read_process_memory(_DRIVER_WAIT_S) if any(before.values()) else before
         self._candidates = self._request.candidates(found)
         held = [record for record in records if record.state == "held"]
         room = accounting.room(self._candidates, held, accounting.least_of(before, after))

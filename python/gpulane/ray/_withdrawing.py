@@ -48,7 +48,7 @@ def _lost(declared: list[str], found: Discovery) -> set[str]:
     """A driver that is only slow has lost nothing."""
     if any(driver.state == "timeout" for driver in found.drivers):
         return set()
-    return set(declared) - {label_value(gpu.id) for gpu in usable_if_shown(found) if gpu.health != "failed"}
+    return set(declared) - {label_value(gpu.id) for gpu in usable_if_shown(found)}
 
 
 class _Placeholder:

@@ -15,6 +15,7 @@ from ._cluster import declared_gpus, label_value
 # Inside a placement group, the resource has the group's id in its name.
 _GPU_RESOURCE = re.compile(r"GPU(_group_[0-9A-Za-z]+)?")
 _REMEDY = "Ask Ray for a GPU with gpulane.ray.actor_options() or num_gpus, and open that one with Device()."
+_REPLACE = "End the worker, call gpulane.ray.withdraw_lost_gpus(), and start another."
 
 
 def assigned_gpus() -> tuple[GpuInfo, ...]:
@@ -33,8 +34,8 @@ def assigned_gpus() -> tuple[GpuInfo, ...]:
     usable = {label_value(gpu.id) for gpu in found.gpus if not obstacle(gpu)}
     if gone := [label for label in given if label not in usable]:
         raise NoDeviceError(
-            f"Ray gave this worker the GPU {gone[0]}, which can no longer be used. End the worker, call "
-            f"gpulane.ray.withdraw_lost_gpus(), and start another.\n{found.explain()}"
+            f"Ray gave this worker the GPU {gone[0]}, which can no longer be used. {_REPLACE}\n"
+            f"{found.explain()}"
         )
     return found.gpus
 
@@ -67,8 +68,9 @@ def assigned_labels() -> list[str] | None:
 
 
 def usable_if_shown(found: Discovery) -> list[GpuInfo]:
-    """The usable GPUs, and those that are only hidden: Ray's variable may name another than its slot's."""
-    return [*found.gpus, *(entry.gpu for entry in found.excluded if entry.cause == "hidden")]
+    """The working GPUs, hidden ones included: Ray's variable may name another GPU than its slot's."""
+    hidden = [entry.gpu for entry in found.excluded if entry.cause == "hidden"]
+    return [gpu for gpu in (*found.gpus, *hidden) if gpu.health != "failed"]
 
 
 def _narrowed(found: Discovery, given: list[str]) -> Discovery:
@@ -76,5 +78,9 @@ def _narrowed(found: Discovery, given: list[str]) -> Discovery:
     own = tuple(by_label[label] for label in given if label in by_label)
     reason = f"Ray gave this worker {', '.join(given) or 'no GPU'}."
     excluded = [entry for entry in found.excluded if entry.gpu not in own]
-    excluded += [ExcludedGpu(gpu, reason, "hidden", _REMEDY) for gpu in found.gpus if gpu not in own]
+    for gpu in found.gpus:
+        if label_value(gpu.id) not in given:
+            excluded.append(ExcludedGpu(gpu, reason, "hidden", _REMEDY))
+        elif gpu not in own:
+            excluded.append(ExcludedGpu(gpu, str(obstacle(gpu)), "unhealthy", _REPLACE))
     return dataclasses.replace(found, gpus=own, excluded=tuple(excluded))
