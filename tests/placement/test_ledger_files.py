@@ -95,6 +95,19 @@ def test_nothing_is_granted_until_a_stopped_holder_can_repair_its_record(holder,
     assert has_left(80)
 
 
+def test_a_folder_removed_in_the_middle_of_a_grant_is_made_again(ledger, reserve, monkeypatch):
+    read = ledger_module.read
+
+    def remove_and_read(*args, **options):
+        monkeypatch.setattr(ledger_module, "read", read)
+        ledger.rmdir()
+        return read(*args, **options)
+
+    monkeypatch.setattr(ledger_module, "read", remove_and_read)
+    reserve("30 GiB")
+    assert has_left(50)
+
+
 def test_what_else_lies_in_the_folder_is_never_followed_or_written(ledger, tmp_path, reserve):
     ledger.mkdir()
     (precious := tmp_path / "precious").write_text("mine")

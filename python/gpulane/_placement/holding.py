@@ -43,8 +43,13 @@ class OwnEntry:
                 self.record = record
                 _write(self.file, encode(record))
 
+    def duplicate(self) -> int:
+        """Return a new descriptor that keeps the lease live. A repair may close `file` at any time."""
+        with self._lock:
+            return os.dup(self.file.number)
+
     def remove(self, *, unless_inherited: bool = False) -> None:
-        """End the lease. With `unless_inherited`, it lasts while a child has a copy of `file`."""
+        """End the lease. With `unless_inherited`, it lasts while a child has a `duplicate`."""
         if self._pid != os.getpid():
             return
         with self._lock:

@@ -20,6 +20,8 @@ from .request import Request
 _DRIVER_WAIT_S = 2.0
 # Even a caller who will not wait for room waits this long for the lock, which many may want at once.
 _LOCK_WAIT_S = 15.0
+# A folder that seems to have been removed this often is one that can hold no files, such as /proc.
+_MOST_REMOVALS = 8
 # A waiting caller whose process has not run for this long is passed over until it runs again.
 _STOPPED_AFTER_S = 5.0
 # The first in line looks this often. Those behind look less often, so that a long line costs little.
@@ -43,11 +45,16 @@ class Reservation:
         # Loading the drivers can take seconds, so it is done before the lock is taken.
         if len(free_memory(overhead=self._request.overhead)) < self._request.count:
             self._request.check_possible(self._request.discover(_DRIVER_WAIT_S))
+        removals = 0
         try:
             while True:
                 with ledger.locked(self._path, max(self._time_left_s(), _LOCK_WAIT_S)) as folder:
-                    if lease := self._attempt(folder):
-                        return lease
+                    try:
+                        if lease := self._attempt(folder):
+                            return lease
+                    except FileNotFoundError:  # The folder was removed while it was open.
+                        if (removals := removals + 1) > _MOST_REMOVALS:
+                            raise
                 pause_s = min(_POLL_S * (1 + self._waiting_ahead), _LONGEST_POLL_S)
                 time.sleep(max(min(pause_s, self._time_left_s()), _POLL_S))
         except BaseException:

@@ -81,11 +81,14 @@ def _run(args: argparse.Namespace) -> int:
     try:
         env = {**os.environ, **visibility_env(lease.gpus, style=args.style)}
         env |= watch_for_allocation(lease, args.load_time)
+        # The program inherits the lease's lock, so the lease covers a server that it leaves behind.
+        lock = lease._entry.duplicate()
         try:
-            # The program inherits the lease's lock, so the lease covers a server that it leaves behind.
-            program.start(command, env, lease._entry.file.number)
+            program.start(command, env, lock)
         except OSError as error:
             return _program.report_failure(command, error)
+        finally:
+            os.close(lock)
         program.wait()
     finally:
         lease._entry.remove(unless_inherited=True)
