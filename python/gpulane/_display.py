@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import dataclasses
+import io
 import unicodedata
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rich.console import Console
+    from rich.console import Console, RenderableType
     from rich.table import Table
     from rich.text import Text
 
 # Controls, format characters (which can reverse a line), lone surrogates and line separators.
 _UNPRINTABLE = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
 _UNLIMITED_COLUMNS = 10_000
+_PRINTED_COLUMNS = 120
+# `print` shows this many rows of a result that may have thousands.
+PRINTED_ROWS = 30
 
 
 def safe(value: object, *, multiline: bool = False) -> str:
@@ -81,3 +86,39 @@ def format_seconds(seconds: float | None) -> str:
 def format_percent(share: float | None) -> str:
     """A share of 1, such as `12.5%`."""
     return "-" if share is None else f"{share:.1%}"
+
+
+def plain(renderable: RenderableType) -> str:
+    """What Rich would draw, as text without styles, for `__str__`."""
+    from rich.console import Console
+
+    output = io.StringIO()
+    options: dict[str, Any] = {"force_terminal": False, "force_jupyter": False, "legacy_windows": False}
+    Console(file=output, width=_PRINTED_COLUMNS, color_system=None, **options).print(renderable)
+    return "\n".join(line.rstrip() for line in output.getvalue().splitlines())
+
+
+def fields_text(result: Any) -> str:
+    """A dataclass as a line for each field, for `__str__`. Times and sizes get units in place of suffixes."""
+
+    def rows(owner: Any) -> Iterator[tuple[str, object]]:
+        for field in dataclasses.fields(owner):
+            name, value = field.name, getattr(owner, field.name)
+            if not field.repr:
+                continue
+            if dataclasses.is_dataclass(value):
+                yield from rows(value)
+            elif isinstance(value, dict):
+                yield from value.items()
+            elif name.endswith(("_s", "_bytes")):
+                name, _, unit = name.rpartition("_")
+                yield name, format_seconds(value) if unit == "s" else format_bytes(value)
+            elif isinstance(value, tuple | frozenset):
+                yield (
+                    name,
+                    ", ".join(map(str, value if isinstance(value, tuple) else sorted(value))) or "none",
+                )
+            else:
+                yield name, format_percent(value) if name == "noise" else value
+
+    return plain(table(("", ""), [(name.replace("_", " "), value) for name, value in rows(result)]))

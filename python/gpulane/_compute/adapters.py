@@ -10,6 +10,7 @@ from .. import _core, _software_driver
 from .._discovery.api import discover
 from .._discovery.choosing import obstacle
 from .._discovery.results import Discovery, GpuInfo
+from .._display import fields_text
 from . import dawn
 
 
@@ -36,6 +37,8 @@ class Limits:
     max_workgroups: int
     max_workgroup_count: tuple[int, int, int]
 
+    __str__ = fields_text
+
 
 @dataclass(frozen=True)
 class SubgroupMatrixConfig:
@@ -46,6 +49,9 @@ class SubgroupMatrixConfig:
     m: int
     n: int
     k: int
+
+    def __str__(self) -> str:
+        return f"{self.m}x{self.n}x{self.k} {self.component} into {self.result}"
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,8 @@ class AdapterInfo:
     max_subgroup_size: int | None
     subgroup_matrices: tuple[SubgroupMatrixConfig, ...]
     gpu_id: str | None
+
+    __str__ = fields_text
 
 
 class Survey(NamedTuple):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from .._display import safe
+
 
 @dataclass(frozen=True)
 class ShaderType:
@@ -25,6 +27,17 @@ class ShaderType:
     stride_bytes: int | None
     members: tuple[ShaderMember, ...]
 
+    def __repr__(self) -> str:
+        """Only its name and size: the types inside it may be a great many."""
+        return f"<gpulane.ShaderType {safe(self.name)}, {self.size_bytes} bytes>"
+
+    def __str__(self) -> str:
+        """Its name, and under it each member of the struct that it is or holds."""
+        inner = self
+        while inner.kind == "array" and inner.element:
+            inner = inner.element
+        return "\n".join([safe(self.name), *(f"  {member}" for member in inner.members)])
+
 
 @dataclass(frozen=True)
 class ShaderMember:
@@ -33,6 +46,9 @@ class ShaderMember:
     name: str
     offset_bytes: int
     type: ShaderType
+
+    def __str__(self) -> str:
+        return safe(f"{self.name}: {self.type.name}, at byte {self.offset_bytes}")
 
 
 @dataclass(frozen=True)
@@ -50,6 +66,13 @@ class Binding:
     access: str
     type: ShaderType | None
     used: bool
+
+    def __str__(self) -> str:
+        """As WGSL would declare it."""
+        place = "" if self.group is None else f"@group({self.group}) @binding({self.binding}) "
+        space = f"storage, {self.access}" if self.space == "storage" else self.space
+        declared = f"{place}var<{space}> {safe(self.name or '_')}"
+        return f"{declared}: {self.type}" if self.type else f"{declared} (unused)"
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from .._display import fields_text
+
 
 @dataclass(frozen=True)
 class Counters:
@@ -19,6 +21,8 @@ class Counters:
     wait_s: float
     gpu_s: float | None
     timed_submissions: int
+
+    __str__ = fields_text
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class MemoryStats:
     peak_bytes: int
     reserved_bytes: int | None
 
+    __str__ = fields_text
+
 
 @dataclass(frozen=True)
 class CacheStats:
@@ -54,3 +60,5 @@ class CacheStats:
     disk_entries: int
     disk_bytes: int
     disk_problem: str | None
+
+    __str__ = fields_text

@@ -60,8 +60,8 @@ class Profile:
         device: The adapter's name.
     """
 
-    dispatches: tuple[DispatchTime, ...]
-    labels: tuple[LabelTime, ...]
+    dispatches: tuple[DispatchTime, ...] = dataclasses.field(repr=False)
+    labels: tuple[LabelTime, ...] = dataclasses.field(repr=False)
     sum_s: float | None
     serial_s: float | None
     total_s: float | None
@@ -97,6 +97,14 @@ class Profile:
 
     def __rich__(self) -> Table:
         return self.table()
+
+    def __str__(self) -> str:
+        """The table by label, with all but the slowest labels summed in one row."""
+        shown, rest = self.labels[: _display.PRINTED_ROWS], self.labels[_display.PRINTED_ROWS :]
+        if rest:
+            gpu_s = None if self.sum_s is None else sum(one.gpu_s or 0.0 for one in rest)
+            shown += (LabelTime(f"({len(rest)} more in table())", sum(one.count for one in rest), gpu_s),)
+        return _display.plain(dataclasses.replace(self, labels=shown).table())
 
     def write_trace(self, path: str | os.PathLike[str]) -> None:
         """Write a Chrome trace with a host track and a GPU track. Perfetto opens it.

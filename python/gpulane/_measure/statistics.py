@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, median
 
+from .._display import fields_text
 from .._errors import ArgumentError
 
 MIN_SAMPLES = 10
@@ -34,6 +35,8 @@ class Times:
     max_s: float
     mean_s: float
     noise: float | None
+
+    __str__ = fields_text
 
     def quantile_s(self, share: float) -> float:
         """The time that `share` of the samples, from 0 to 1, do not exceed."""

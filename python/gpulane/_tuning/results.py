@@ -38,6 +38,11 @@ class Trial:
     noise: float | None = None
     resources: dict[str, int] = dataclasses.field(default_factory=dict, hash=False)
 
+    def __str__(self) -> str:
+        outcome = format_seconds(self.time_s) if self.status == "ok" else self.status
+        reason = f" ({self.reason.splitlines()[0]})" if self.reason else ""
+        return _display.safe(f"{self.candidate}: {outcome}{reason}")
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -52,7 +57,7 @@ class Tuning:
     """
 
     best: Candidate
-    trials: tuple[Trial, ...]
+    trials: tuple[Trial, ...] = dataclasses.field(repr=False)
     clock: str
     resumed: int
     path: Path | None
@@ -63,7 +68,7 @@ class Tuning:
 
     def table(self) -> Table:
         """A Rich table of every trial, the fastest first."""
-        trials = sorted(self.trials, key=lambda trial: (trial.time_s is None, trial.time_s or 0.0))
+        trials = self._fastest_first()
         names = list(dict.fromkeys(name for trial in trials for name in trial.resources))
         several = len({trial.candidate.variant for trial in trials}) > 1
         best_s = trials[0].time_s
@@ -90,3 +95,12 @@ class Tuning:
 
         notes = [f"{t.candidate}: {t.reason.splitlines()[0]}" for t in self.trials if t.reason]
         return Group(self.table(), *(_display.text(line, "dim") for line in (["", *notes] if notes else ())))
+
+    def __str__(self) -> str:
+        """The table and the reasons, of the fastest trials if there are many."""
+        shown = tuple(self._fastest_first()[: _display.PRINTED_ROWS])
+        more = f"\n({len(self.trials) - len(shown)} more in table())" if len(shown) < len(self.trials) else ""
+        return _display.plain(dataclasses.replace(self, trials=shown)) + more
+
+    def _fastest_first(self) -> list[Trial]:
+        return sorted(self.trials, key=lambda trial: (trial.time_s is None, trial.time_s or 0.0))
