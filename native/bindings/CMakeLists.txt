@@ -11,6 +11,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN gp
   device.cpp
   discover.cpp discover_rows.cpp
   graph.cpp
+  layout.cpp
   metal.cpp
   module.cpp
   replay.cpp

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "bindings/layout.h"
+
 namespace gpulane::bindings {
 namespace {
 
@@ -90,7 +92,10 @@ Value to_value(nb::handle given, const Type& type, std::string_view name, uint64
 }
 
 Argument to_argument(nb::handle given, const shader::Binding& binding, uint64_t recorder) {
-  if (const View* view = as<View>(given)) return *view;
+  if (const View* view = as<View>(given)) {
+    warn_if_doubtful(binding, {*view->item, view->slice.bytes, view->row_bytes});
+    return *view;
+  }
   const Type& type = *binding.type;
   if (binding.writable || type.runtime_sized() || type.size > kLargestValue) return Value{};
   return to_value(given, type, name_of(binding), recorder);

@@ -6,6 +6,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "bindings/layout.h"
 #include "bindings/objects.h"
 #include "bindings/shader.h"
 
@@ -13,31 +14,14 @@ namespace gpulane::bindings {
 namespace {
 
 using namespace nb::literals;
-using shader::ItemType;
 using shader::Scalar;
-
-struct PyItemType {
-  std::shared_ptr<const ItemType> item;
-};
 
 void bind_views(nb::module_& m) {
   nb::enum_<Scalar> scalars(m, "ScalarType");
   for (int i = 0; i <= static_cast<int>(Scalar::u8); ++i)
     scalars.value(name_of(static_cast<Scalar>(i)).data(), static_cast<Scalar>(i));
 
-  using Run = std::tuple<uint64_t, std::optional<Scalar>, uint64_t, bool>;
-  nb::class_<PyItemType>(m, "ItemType")
-      .def(
-          "__init__",
-          [](PyItemType* self, std::string name, uint64_t size, bool structured,
-             const std::vector<Run>& runs) {
-            ItemType item{std::move(name), size, structured};
-            for (auto [offset, scalar, count, padding] : runs)
-              item.runs.push_back({offset, scalar, count, padding});
-            new (self) PyItemType{std::make_shared<const ItemType>(std::move(item))};
-          },
-          "name"_a, "size"_a, "structured"_a, "runs"_a);
-
+  bind_layout(m);
   nb::class_<View>(m, "View").def(
       "__init__",
       [](View* self, const View& whole, uint64_t offset, uint64_t bytes, const PyItemType& item,

@@ -39,11 +39,10 @@ class Describer {
 
  private:
   nb::object type(const Type* described) {
-    static constexpr const char* kKinds[] = {"scalar", "vector", "matrix", "array", "structure"};
     if (!described) return nb::none();
     if (auto known = types_.find(described); known != types_.end()) return known->second;
     nb::dict result;
-    result["kind"] = kKinds[static_cast<size_t>(described->kind)];
+    result["kind"] = kKindNames[static_cast<size_t>(described->kind)];
     result["name"] = to_str(described->name);
     result["scalar"] =
         described->kind <= Type::Kind::matrix ? nb::object(to_str(name_of(described->scalar))) : nb::none();

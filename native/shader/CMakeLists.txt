@@ -3,6 +3,11 @@ target_sources(gpulane_shader PRIVATE
   cache/sha256.cpp
   disk_cache.cpp
   host_layout.cpp
+  host_layout/dtypes.cpp
+  host_layout/names.cpp
+  host_layout/shapes.cpp
+  host_layout/structs.cpp
+  host_layout/summary.cpp
   msl_parameters.cpp
   numbers.cpp
   packing.cpp

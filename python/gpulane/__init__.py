@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from ._errors import ArgumentError as ArgumentError
     from ._errors import ClosedError as ClosedError
     from ._errors import CompileError as CompileError
+    from ._errors import DataWarning as DataWarning
     from ._errors import DeviceLostError as DeviceLostError
     from ._errors import Error as Error
     from ._errors import ForkError as ForkError
@@ -105,6 +106,7 @@ _NAMES = {
         "ArgumentError",
         "ClosedError",
         "CompileError",
+        "DataWarning",
         "DeviceLostError",
         "Error",
         "ForkError",

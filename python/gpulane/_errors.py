@@ -1,4 +1,4 @@
-"""Every error that gpulane raises."""
+"""Every error that gpulane raises, and its warning about data."""
 
 
 class Error(Exception):
@@ -6,8 +6,13 @@ class Error(Exception):
 
 
 class CompileError(Error):
-    """A shader did not compile. `line` and `column` count from 1, and are None when unknown."""
+    """A shader did not compile.
 
+    `file` is the shader's file, or the included one, that holds the fault; it is None for source that was
+    given as text. `line` and `column` count from 1, and are None when unknown.
+    """
+
+    file: str | None = None
     line: int | None = None
     column: int | None = None
 
@@ -42,3 +47,7 @@ class ClosedError(Error):
 
 class ForkError(Error):
     """A device was used in a forked child of the process that opened it."""
+
+
+class DataWarning(UserWarning):
+    """An array was accepted, but the kernel may not read it as its owner meant. The text says why."""

@@ -54,10 +54,11 @@ def test_as_a_user_runs_it_with_the_shader_on_standard_input(engine):
         SCALE.replace("\n", "\r").encode(),
         SCALE.encode("utf-16"),
         SCALE.encode("utf-16-be"),
+        SCALE.encode("utf-32"),
         SCALE.encode("cp1252"),
         SCALE.encode() + b"\x1a",
     ],
-    ids=["bom-crlf", "cr", "utf-16", "utf-16-unmarked", "cp1252", "ctrl-z"],
+    ids=["bom-crlf", "cr", "utf-16", "utf-16-unmarked", "utf-32", "cp1252", "ctrl-z"],
 )
 def test_a_shader_runs_however_it_was_saved(command, data):
     command(LINE, data)
@@ -220,8 +221,8 @@ def saved(save, array):
 
 @pytest.mark.parametrize(
     "data",
-    [b"", saved(np.save, X)[:-1], saved(np.savez, X), saved(np.save, np.array([{}])), b"1,2,3\n"],
-    ids=["empty", "truncated", "npz", "pickled", "text"],
+    [b"", saved(np.save, X)[:-1], saved(np.save, np.array([{}])), b"1,2,3\n"],
+    ids=["empty", "truncated", "pickled", "text"],
 )
 def test_a_file_that_is_not_an_array_of_numbers_is_refused(command, data):
     Path("x.npy").write_bytes(data)

@@ -60,6 +60,30 @@ class DLPackOnly:
         return self.device
 
 
+@pytest.mark.parametrize("dtype", ["f4", "u2", "c8", PARTICLE, [("rows", "f4", (2, 2))]])
+def test_byte_order_is_no_part_of_a_value(dev, dtype):
+    little = np.arange(5).astype(dtype)
+    big = little.astype(little.dtype.newbyteorder(">"))
+    assert big.tobytes() != little.tobytes()
+    written, rec = dev.zeros(5, big.dtype), dev.recorder()
+    written.write(big)
+    for buffer in (dev.upload(big), written):
+        assert (buffer.dtype, buffer.read().tobytes()) == (little.dtype, little.tobytes())
+    assert rec.input("x", 5, big.dtype).dtype == little.dtype
+    with pytest.raises(ArgumentError, match="out has the dtype"):
+        written.read(out=big)
+    with pytest.raises(ArgumentError, match="big-endian"):
+        written.view(big.dtype)
+
+
+def test_masked_values_are_not_taken_for_numbers(dev):
+    masked = np.ma.masked_equal(np.float32([1, -999]), -999)
+    with pytest.raises(ArgumentError, match=r"masked values.*filled\(value\)"):
+        dev.upload(masked)
+    assert dev.upload(masked.filled(0)).read().tolist() == [1, 0]
+    assert dev.upload(masked[:1]).read().tolist() == [1]
+
+
 def test_buffer_protocol_and_dlpack(dev):
     assert dev.upload(b"abc").read().tolist() == [97, 98, 99]
     assert dev.upload(array.array("f", [1.5, 2])).read().tolist() == [1.5, 2]
@@ -71,7 +95,7 @@ def test_buffer_protocol_and_dlpack(dev):
 
 @pytest.mark.parametrize(
     "bad",
-    [None, 3, "text", [1.0], np.array([object()]), np.zeros(2, ">f4"), np.array(["a"]), np.zeros(1, "M8[s]")],
+    [None, 3, "text", [1.0], np.array([object()]), np.array(["a"]), np.zeros(1, "M8[s]")],
 )
 def test_upload_refuses_what_is_not_an_array_of_numbers(dev, bad):
     with pytest.raises(ArgumentError):

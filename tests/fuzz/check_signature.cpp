@@ -49,7 +49,8 @@ void check_binding(const Binding& binding, std::set<const Type*>& seen) {
   check_type(type, seen);
   require(binding.space == Space::storage || !type.runtime_sized());
   for (bool structured : {false, true}) {
-    layout_mismatch(type, {ItemType{"float32", 4, structured, {{0, Scalar::f32}}}, 96, 12});
+    layout_mismatch(type,
+                    {ItemType{"float32", 4, structured, {{0, Scalar::f32}}, {{"x", 0, 8}}, 'f'}, 96, 12});
   }
   if (type.runtime_sized() || type.size > 1024) return;
 

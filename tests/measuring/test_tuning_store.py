@@ -151,7 +151,8 @@ def test_candidates_are_each_combination_once_in_order():
     [
         ({"name": ""}, "name"),
         ({"source": []}, "list of gpulane.Variant"),
-        ({"source": Path("kernel.wgsl")}, "expected a shader"),
+        ({"source": 3}, "expected a shader"),
+        ({"source": Path("none.wgsl")}, "Cannot read the shader none.wgsl"),
         ({"source": [Variant("a", ""), Variant("a", "")]}, "one name"),
         ({"source": [Variant("a", "")], "entry": "main"}, "each Variant"),
         ({"constants": {"n": []}}, "one or more"),

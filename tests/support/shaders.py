@@ -64,3 +64,13 @@ def keep_busy(dev, seconds=0.4):
     kernel, arguments, rate = _spinner(dev)
     workgroups = max(1, int(rate * seconds))
     return dev.run(kernel, arguments, workgroups=(min(workgroups, 2**15), -(-workgroups // 2**15)))
+
+
+def reader(declarations, reads):
+    """A shader that stores each expression of `reads`, which is of the binding x, in y as an f32."""
+    stores = "".join(f"y[{i}] = f32({read});" for i, read in enumerate(reads))
+    *structs, type_name = declarations
+    return f"""{" ".join(structs)}
+    @group(0) @binding(0) var<storage> x: {type_name};
+    @group(0) @binding(1) var<storage, read_write> y: array<f32>;
+    @compute @workgroup_size(1) fn main() {{ {stores} }}"""

@@ -146,7 +146,7 @@ class Device:
 
     def kernel(
         self,
-        source: str | bytes,
+        source: str | bytes | os.PathLike[str],
         *,
         entry: str | None = None,
         language: str = "wgsl",
@@ -155,10 +155,12 @@ class Device:
         bounds_checks: bool = True,
         workgroup_size: int | Sequence[int] | None = None,
         workgroup_memory_bytes: int | None = None,
+        include_dirs: Iterable[str | os.PathLike[str]] | None = None,
     ) -> Kernel:
         """Compile one entry point, or find it in the cache.
 
         Args:
+            source: The shader's text, the bytes of SPIR-V, or the Path of a file that holds either.
             entry: May be left out where the module has one compute entry point.
             language: "wgsl"; "spirv" on the vulkan engine; or "msl" on the metal engine.
             constants: Override constants, by name or by id.
@@ -166,9 +168,11 @@ class Device:
             bounds_checks: False is unsafe: an index out of range may then corrupt memory or end the process.
             workgroup_size: For MSL, which does not declare it.
             workgroup_memory_bytes: For MSL: the size of its threadgroup argument.
+            include_dirs: Where WGSL's `#include "file.wgsl"` looks, after the including file's own folder.
+                No file is read from outside these and the folder of `source`.
         """
         msl = workgroup_size, workgroup_memory_bytes
-        return Kernel(self, source, entry, language, constants, label, bounds_checks, *msl)
+        return Kernel(self, source, entry, language, constants, label, bounds_checks, *msl, include_dirs)
 
     def upload(self, array: object) -> Buffer:
         """Return a copy, on the device, of a NumPy array, a buffer-protocol object or host DLPack."""

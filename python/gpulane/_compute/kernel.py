@@ -9,16 +9,16 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _core
-from .._errors import ArgumentError
-from . import arrays, driver_statistics, values
+from .._display import fields_text
+from .._errors import ArgumentError, CompileError
+from . import arrays, driver_statistics, sources, values
 from .reflection import Binding, Override, bindings_of
 
 if TYPE_CHECKING:
     from .device import Device
-
-MOST_SOURCE_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class KernelResources:
     registers: int | None
     spills: int | None
     statistics: dict[str, float]
+
+    __str__ = fields_text
 
 
 class Kernel(_core.Kernel):
@@ -47,26 +49,32 @@ class Kernel(_core.Kernel):
         bounds_checks: object,
         workgroup_size: object,
         workgroup_memory_bytes: object,
+        include_dirs: object,
     ) -> None:
         self._device = device
-        self._language = values.choice("language", language, _core.Language.__members__)
-        self._code = _code(source, self._language)
+        loaded = sources.load(
+            source, values.choice("language", language, _core.Language.__members__), include_dirs
+        )
+        self._language, self._code = loaded.language, loaded.encoded()
         self._constants = {} if constants is None else values.as_dict(constants, "constants")
         if self._language != "msl" and (workgroup_size is not None or workgroup_memory_bytes is not None):
             raise ArgumentError(
                 "workgroup_size and workgroup_memory_bytes are for MSL. Set them in the shader."
             )
-        super().__init__(
-            device._core,
-            _core.Language[self._language],
-            self._code,
-            None if entry is None else values.text("entry", entry),
-            dict(_constant(key, value) for key, value in self._constants.items()),
-            None if label is None else values.text("label", label),
-            values.flag("bounds_checks", bounds_checks),
-            _workgroup_size(workgroup_size),
-            values.whole("workgroup_memory_bytes", workgroup_memory_bytes or 0, 0, 2**32 - 1),
-        )
+        try:
+            super().__init__(
+                device._core,
+                _core.Language[self._language],
+                self._code,
+                None if entry is None else values.text("entry", entry),
+                dict(_constant(key, value) for key, value in self._constants.items()),
+                None if label is None else values.text("label", label),
+                values.flag("bounds_checks", bounds_checks),
+                _workgroup_size(workgroup_size),
+                values.whole("workgroup_memory_bytes", workgroup_memory_bytes or 0, 0, 2**32 - 1),
+            )
+        except CompileError as error:
+            raise loaded.explain(error) from None
 
     @functools.cached_property
     def _reflection(self) -> dict[str, Any]:
@@ -86,7 +94,7 @@ class Kernel(_core.Kernel):
 
     @property
     def source(self) -> str | bytes:
-        """The text, or the bytes of SPIR-V."""
+        """The text, with all that it includes; or the bytes of SPIR-V."""
         return self._code if self._language == "spirv" else self._code.decode()
 
     @property
@@ -122,6 +130,36 @@ class Kernel(_core.Kernel):
             Override(row["name"] or None, row["id"], row["type"]) for row in self._reflection["overrides"]
         )
 
+    def pack(self, name: str | tuple[int, int], array: object, *, cast: bool = False) -> NDArray[Any]:
+        """Return `array` laid out as a binding needs it, ready for `Device.upload` or a graph's input.
+
+        It adds the padding of `vec3` rows and of structs, and puts the fields of a structured array in place
+        by name. An array that needs none of that is returned as it is.
+
+        Args:
+            name: The binding's name, or its (group, binding).
+            array: A host array, as for `Device.upload`.
+            cast: Also convert to the shader's scalar types, and turn a table with a column for each number
+                into structs. Floats may round; any other value that does not fit is an error.
+
+        Raises:
+            ArgumentError: The array does not fit the binding, or could be read in two ways.
+
+        Example:
+            points = dev.upload(kernel.pack("points", np.random.rand(100, 3), cast=True))
+        """
+        from . import packing
+
+        used = self._reflection["bindings"]
+        with values.Reading("name", name):
+            found = [one for one in used if name in ((one["group"], one["binding"]), one["name"] or ())]
+        if not found:
+            names = ", ".join(values.describe(one["name"] or (one["group"], one["binding"])) for one in used)
+            raise values.refuse("name", name, f"a buffer that the kernel uses: {names or 'it has none'}")
+        subject = f"The array for {values.describe(name)}"
+        packer = packing.Packer(subject, values.flag("cast", cast), "cast=True", values.warn)
+        return packing.pack(found[0]["type"], arrays.as_array(array, subject), packer)
+
     def native_code(self) -> bytes:
         """Return the code that the driver was given: SPIR-V on Vulkan, and MSL, as UTF-8, on Metal."""
         return self._native_code()
@@ -143,37 +181,6 @@ class Kernel(_core.Kernel):
 
     def __repr__(self) -> str:
         return f"<gpulane.Kernel {self.label!r}, workgroups of {self.workgroup_size}>"
-
-
-def _code(source: object, language: str) -> bytes:
-    data: str | np.ndarray[Any, Any]
-    if isinstance(source, str) and language != "spirv":
-        data = source
-    elif isinstance(source, str) or not (isinstance(source, bytes | bytearray) or language == "spirv"):
-        expected = (
-            "the bytes of a SPIR-V module"
-            if language == "spirv"
-            else "the shader's text, as from read_text()"
-        )
-        raise values.refuse("source", source, expected)
-    else:
-        data = arrays.as_array(source, "source")
-    _check_size(len(data) if isinstance(data, str) else data.nbytes)
-    if language == "spirv" and not isinstance(data, str):
-        return data.tobytes()
-    try:
-        code = (data if isinstance(data, str) else data.tobytes().decode()).removeprefix("\ufeff").encode()
-    except UnicodeError as error:
-        raise ArgumentError(
-            f"source is not valid UTF-8 ({error}). For SPIR-V, pass language='spirv'."
-        ) from None
-    _check_size(len(code))
-    return code
-
-
-def _check_size(size: int) -> None:
-    if size > MOST_SOURCE_BYTES:
-        raise ArgumentError(f"source is {size} bytes or more; the limit is 16 MiB ({MOST_SOURCE_BYTES}).")
 
 
 def _constant(key: object, value: object) -> tuple[str, float]:

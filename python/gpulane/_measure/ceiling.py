@@ -96,6 +96,9 @@ class Ceiling:
     def __rich__(self) -> Table:
         return self.table()
 
+    def __str__(self) -> str:
+        return _display.plain(self.table())
+
 
 def ceiling(dev: gpulane.Device, *, budget_s: float = 3.0) -> Ceiling:
     """Measure a device's copy bandwidth, arithmetic rate and dispatch overhead.
@@ -128,9 +131,9 @@ def ceiling(dev: gpulane.Device, *, budget_s: float = 3.0) -> Ceiling:
 
 
 def _kernel(dev: gpulane.Device, entry: str, *, real: str = "f32", per_thread: int = 1) -> gpulane.Kernel:
-    source = Path(__file__).with_suffix(".wgsl").read_text(encoding="utf-8")
-    source = f"{'enable f16;' if real == 'f16' else ''} alias Real = {real}; {source}"
-    return dev.kernel(source, entry=entry, constants={"per_thread": per_thread})
+    file = Path(__file__).with_suffix(".wgsl").resolve()
+    source = f'{"enable f16;" if real == "f16" else ""}\nalias Real = {real};\n#include "{file.name}"'
+    return dev.kernel(source, entry=entry, constants={"per_thread": per_thread}, include_dirs=[file.parent])
 
 
 def _best_s(result: Benchmark) -> float:

@@ -9,18 +9,15 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
-import itertools
 import json
 import re
-import sys
-import traceback
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from .._errors import Error
 from .._files import replacing
+from .._log import warn_caller
 from .results import Trial, TuningWarning
 from .sweep import Candidate
 
@@ -71,12 +68,7 @@ def _whole_numbers(value: object) -> object:
 
 
 def report(message: str) -> None:
-    """Warn at the line of the first caller outside gpulane."""
-    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-    ours = itertools.takewhile(
-        lambda frame: f"{frame.f_globals.get('__name__')}".startswith("gpulane."), frames
-    )
-    warnings.warn(message, TuningWarning, stacklevel=1 + len(list(ours)))
+    warn_caller(message, TuningWarning)
 
 
 class Slot:

@@ -6,8 +6,9 @@ import hashlib
 import itertools
 import json
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, InitVar, dataclass, field
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ Number = bool | int | float
 # Each constant's values, of which every combination is tried. Several such mappings are tried in turn.
 Grid = Mapping[str, Number | Iterable[Number]]
 Grids = Grid | Sequence[Grid] | None
+Folders = Iterable[str | os.PathLike[str]] | None
 _Axes = dict[str, tuple[Number, ...]]
 
 
@@ -45,17 +47,26 @@ class Variant:
     """One way to do a sweep's job, with the constants that only it has.
 
     For a graph of several kernels, `source` is all the text on which its speed depends. It is only hashed.
+    A Path, or text with `include_dirs`, is read at once, and `source` then holds the whole shader.
     """
 
     name: str
-    source: str | bytes = field(repr=False)
+    source: str | bytes | os.PathLike[str] = field(repr=False)
     _: KW_ONLY
     constants: Grids = None
     entry: str | None = None
     language: str = "wgsl"
+    include_dirs: InitVar[Folders] = None
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, include_dirs: Folders) -> None:
         _check_name("A variant's name", self.name)
+        if isinstance(self.source, os.PathLike) or include_dirs is not None:
+            from .._compute import sources
+
+            loaded = sources.load(self.source, self.language, include_dirs)
+            object.__setattr__(self, "source", loaded.code)
+            object.__setattr__(self, "language", loaded.language)
+            object.__setattr__(self, "_loaded", loaded)  # so that errors name its files
         if not isinstance(self.source, str | bytes):
             raise ArgumentError(
                 f"The source of {self.name!r} is {self.source!r:.80}; expected text or bytes."
@@ -70,27 +81,28 @@ class Sweep:
 
     Args:
         name: Tells this job from others in the store.
-        source: A shader, or a list of Variants. A lone shader is one variant, named like the sweep.
+        source: A shader or its Path, or a list of Variants. A lone shader is a variant of this name.
         constants: The values of each override constant, for every variant: `{"size": [64, 128], "n": 4}`.
             Every combination is a candidate. A list of such mappings gives the candidates of each.
         shape: Whatever else decides the winner, such as the arrays' sizes: numbers, strings and dtypes, in
             tuples and dicts.
-        entry, language: Of a lone shader.
+        entry, language, include_dirs: Of a lone shader.
     """
 
     def __init__(
         self,
         name: str,
-        source: str | bytes | Sequence[Variant],
+        source: str | bytes | os.PathLike[str] | Sequence[Variant],
         *,
         constants: Grids = None,
         shape: object = (),
         entry: str | None = None,
         language: str = "wgsl",
+        include_dirs: Folders = None,
     ) -> None:
         _check_name("A sweep's name", name)
         self.name = name
-        self.variants = _variants(name, source, entry, language)
+        self.variants = _variants(name, source, entry, language, include_dirs)
         self.shape = _plain(shape, _MAX_SHAPE_DEPTH)
         shared = _grids(constants)
         self._grids = {v.name: [a | b for a in shared for b in _grids(v.constants)] for v in self.variants}
@@ -118,8 +130,9 @@ class Sweep:
         """Compile a candidate."""
         for one in self.variants:
             if isinstance(candidate, Candidate) and one.name == candidate.variant:
+                source = getattr(one, "_loaded", one.source)
                 return dev.kernel(
-                    one.source, entry=one.entry, language=one.language, constants=candidate.constants
+                    source, entry=one.entry, language=one.language, constants=candidate.constants
                 )
         raise ArgumentError(f"{candidate!r:.200} is not a candidate of the sweep {self.name!r}.")
 
@@ -140,20 +153,22 @@ class Sweep:
         """Part of a stored format. Line endings are left out, since a checkout may change them."""
         digest = hashlib.sha256()
         for one in sorted(self.variants, key=lambda one: one.name):
-            code = one.source
+            code: Any = one.source
             if isinstance(code, str):
                 code = code.lstrip("\ufeff").replace("\r\n", "\n").encode(errors="surrogatepass")
             digest.update(json.dumps([one.name, one.entry, one.language, len(code)]).encode() + code)
         return digest.hexdigest()
 
 
-def _variants(name: str, source: Any, entry: str | None, language: str) -> tuple[Variant, ...]:
-    if isinstance(source, str | bytes):
-        return (Variant(name, source, entry=entry, language=language),)
+def _variants(
+    name: str, source: Any, entry: str | None, language: str, include_dirs: Folders
+) -> tuple[Variant, ...]:
+    if isinstance(source, str | bytes | os.PathLike):
+        return (Variant(name, source, entry=entry, language=language, include_dirs=include_dirs),)
     if not (isinstance(source, Sequence) and source and all(isinstance(v, Variant) for v in source)):
         raise ArgumentError(f"source is {source!r:.80}; expected a shader, or a list of gpulane.Variant.")
-    if entry is not None or language != "wgsl":
-        raise ArgumentError("With variants, give entry= and language= to each Variant.")
+    if entry is not None or language != "wgsl" or include_dirs is not None:
+        raise ArgumentError("With variants, give entry=, language= and include_dirs= to each Variant.")
     return tuple(source)
 
 

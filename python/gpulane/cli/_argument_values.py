@@ -1,8 +1,8 @@
-"""What may follow the `=` of a kernel's argument: numbers, `zeros`, `random`, or a .npy file."""
+"""What may follow the `=` of a kernel's argument: numbers, `zeros`, `random`, or a file of arrays."""
 
 import os
 import re
-import tokenize
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import ArgumentError
+from . import _array_files
 from ._options import parse_number
 
 _MAX_AXES = 16
@@ -33,11 +34,20 @@ class File:
     array: NDArray[Any]
 
 
+@dataclass(frozen=True)
+class Archive:
+    """An .npz file that has an array for each member of a struct."""
+
+    members: dict[str, File]
+
+
 Value = Filled | Numbers | File
 
 
-def parse_value(word: str, text: str, *, max_bytes: int) -> Value:
-    """`word` is the whole argument, for messages."""
+def parse_value(
+    word: str, text: str, *, names: Sequence[str], members: Sequence[str] = (), max_bytes: int
+) -> Value | Archive:
+    """`word` is the whole argument, for messages. `names` and `members` are looked for in an .npz file."""
     kind, colon, shape = text.partition(":")
     if kind in ("zeros", "random"):
         lengths = re.split("[x,]", shape) if colon else []
@@ -48,27 +58,18 @@ def parse_value(word: str, text: str, *, max_bytes: int) -> Value:
     if None not in numbers:
         return Numbers(np.array(numbers, object), "," in text or text.startswith("["))
     path = os.path.expanduser(text)  # a shell leaves the ~ of `p.x=~/x.npy` alone
-    if not (text.lower().endswith(".npy") or os.path.exists(path)):
+    key = None
+    if not os.path.exists(path) and (chosen := re.fullmatch(r"(.*?\.np[yz]):(.*)", path, re.I | re.S)):
+        path, key = chosen.groups()
+    if not (path.lower().endswith((".npy", ".npz")) or os.path.exists(path)):
         raise ArgumentError(
-            f"{word}: expected a .npy file, a number, a list such as 1,2,3, zeros:SHAPE or random:SHAPE."
+            f"{word}: expected a .npy or .npz file, a number, a list such as 1,2,3, "
+            "zeros:SHAPE or random:SHAPE."
         )
-    return File(path, _load(word, path, max_bytes))
-
-
-def _load(word: str, path: str, max_bytes: int) -> NDArray[Any]:
-    try:
-        # Mapping a file never unpickles, and allocates nothing on the word of its header.
-        mapped = np.lib.format.open_memmap(path, mode="r")
-    except OSError as error:
-        raise ArgumentError(f"{word}: cannot read {path}: {error.strerror}.") from None
-    except (ValueError, TypeError, OverflowError, SyntaxError, tokenize.TokenError) as error:
-        raise ArgumentError(
-            f"{word}: {path} is not a whole .npy file of numbers ({error}). Write one with numpy.save."
-        ) from None
-    # --cast can make an array up to 8 times smaller, so the exact check comes later.
-    if mapped.nbytes > 8 * max_bytes:
-        raise ArgumentError(f"{word}: {path} holds {mapped.nbytes} bytes, and the device binds {max_bytes}.")
-    return np.array(mapped, mapped.dtype.newbyteorder("="), order="C")
+    arrays = _array_files.load(word, path, key, names=names, fields=members, max_bytes=max_bytes)
+    if None in arrays:
+        return File(path, arrays[None])
+    return Archive({str(name): File(path, array) for name, array in arrays.items()})
 
 
 def random_numbers(seed: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -77,24 +78,3 @@ def random_numbers(seed: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> N
     if dtype.kind == "f":
         return random.random(shape, np.float32).astype(dtype, copy=False)
     return random.integers(0, 256, shape, np.uint8).astype(dtype)
-
-
-def convert(word: str, array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """`array` as `dtype`. Floats may round; any other change of a value is an error."""
-    if array.dtype == dtype:
-        return array
-    if array.dtype.kind not in "biufO":
-        raise ArgumentError(f"{word}: {array.dtype} cannot be converted to {dtype}.")
-    with np.errstate(all="ignore"):
-        if dtype.kind == "f":
-            limits = f"at most {np.finfo(dtype).max:g} in size"
-            wide = np.clip(array, -1e308, 1e308).astype(np.float64) if array.dtype.kind == "O" else array
-            fits = np.isfinite(wide.astype(dtype)) | (array != array) | (array == np.inf) | (array == -np.inf)
-        else:
-            low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-            limits = f"whole, from {low} to {high}"
-            wide = array if array.dtype.kind in "Oiu" else array.astype(np.float64)
-            fits = (wide >= low) & (wide < high + 1) & (wide % 1 == 0)
-        if not fits.all():
-            raise ArgumentError(f"{word}: {array[~fits].flat[0]} does not fit {dtype}, which is {limits}.")
-        return array.astype(dtype)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import argparse
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from .._errors import ArgumentError
+from .._errors import ArgumentError, DataWarning
 from . import _options
-from ._shader_file import ShaderFile
+from ._shader_file import ShaderFile, add_include_option
 
 if TYPE_CHECKING:
     import gpulane
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 ARGUMENT_HELP = """\
 arguments, by the shader's own names:
   x=data.npy          an array from a file
+  x=data.npz:key      an array of an archive; without :key, the one named x, or its only one
   x=1,2,3             a short array, a vector, or a matrix by columns
   n=1024              a number
   p.scale=0.5         a field of a struct
@@ -27,6 +29,7 @@ arguments, by the shader's own names:
   x=random:32x64      seeded random numbers: floats from 0 to 1, integers below 256
   total=zeros         zeros, where the type fixes the size
   0:1=data.npy        by group and binding, for SPIR-V without names
+  push_constants.member0=1   likewise, for its push constants
 
 A size may be divided by an override constant, rounding up: --threads 4096/per_thread
 """
@@ -82,8 +85,11 @@ def add_launch_options(
         help="an entry point, with its own size if need be; several run in turn, on the same buffers",
     )
     _options.add_constant_option(parser, constant_help)
+    add_include_option(parser)
     parser.add_argument(
-        "--cast", action="store_true", help="convert files to the dtypes that the shader needs"
+        "--cast",
+        action="store_true",
+        help="convert files to the dtypes that the shader needs, and tables to structs",
     )
     size = parser.add_mutually_exclusive_group()
     size.add_argument(
@@ -168,6 +174,8 @@ def bind(
     signatures = [kernel._reflection for kernel in kernels]
     limit = dev.limits.max_storage_binding_bytes
     arguments = _kernel_arguments.parse_arguments(signatures, args.arguments, cast=args.cast, max_bytes=limit)
+    # The dispatches would say again what has been said of each file, or doubt padding that was added here.
+    warnings.simplefilter("ignore", DataWarning)
     values = {
         one.key: one.value() if one.binding["space"] == "immediate" else dev.upload(one.array)
         for one in arguments

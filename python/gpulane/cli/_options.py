@@ -131,11 +131,8 @@ def compile_shader(
         raise ArgumentError(
             f"{shader.name} has several entry points. Choose with --entry: {', '.join(map(str, names))}"
         )
-    try:
-        return dev.kernel(shader.source, entry=entry, language=shader.language, constants=constants)
-    except CompileError as error:
-        place = ":".join(str(part) for part in (shader.name, error.line, error.column) if part is not None)
-        raise CompileError(f"{place}: {error}") from None
+    source: Any = shader.source  # already read, and it knows which file each line is from
+    return dev.kernel(source, entry=entry, constants=constants)
 
 
 def _outline(shader: ShaderFile) -> dict[str, Any]:
@@ -143,7 +140,7 @@ def _outline(shader: ShaderFile) -> dict[str, Any]:
     from .. import _core
 
     try:
-        source = shader.source
+        source = shader.source.code
         return _core.outline_spirv(source) if isinstance(source, bytes) else _core.outline_wgsl(source)
     except CompileError:
         return {"entries": [], "overrides": []}

@@ -18,7 +18,7 @@ from ._output import (
     print_line,
     print_problem,
 )
-from ._shader_file import read_shader
+from ._shader_file import ShaderFile, add_include_option, read_shader
 
 if TYPE_CHECKING:
     import gpulane
@@ -44,6 +44,7 @@ def register(commands: Commands) -> None:
     warm.add_argument("arguments", nargs="+", metavar="FILE", help="WGSL or SPIR-V files")
     warm.add_argument("--entry", metavar="NAME", help="default: every compute entry point")
     _options.add_constant_option(warm)
+    add_include_option(warm)
     _options.add_device_options(warm)
     warm.set_defaults(run=_warm)
 
@@ -86,7 +87,7 @@ def _warm(args: argparse.Namespace) -> int:
     with _options.open_device(args) as dev:
         for path in args.arguments:
             try:
-                _warm_file(dev, path, args.entry, constants)
+                _warm_file(dev, read_shader(path, args.include_dir), args.entry, constants)
             except (ArgumentError, CompileError, UnsupportedError) as error:
                 failed = True
                 print_problem("error", str(error) if path in str(error) else f"{path}: {error}")
@@ -99,12 +100,12 @@ def _warm(args: argparse.Namespace) -> int:
 
 
 def _warm_file(
-    dev: gpulane.Device, path: str, entry: str | None, constants: dict[str, _options.Number]
+    dev: gpulane.Device, shader: ShaderFile, entry: str | None, constants: dict[str, _options.Number]
 ) -> None:
-    shader = read_shader(path)
     for name in [entry] if entry else _options.entries(shader):
         start = time.perf_counter()
         kernel = _options.compile_shader(dev, shader, entry=name, constants=constants)
-        if shader.verbatim != shader.source:  # a service may read the file as text or as bytes
-            dev.kernel(shader.verbatim, entry=name, language=shader.language, constants=constants)
+        # A service may read a file that includes nothing by itself, as text or as bytes.
+        if shader.source.lines is None and shader.verbatim != shader.source.code:
+            dev.kernel(shader.verbatim, entry=name, constants=constants)
         print_line(f"{shader.name}: {kernel.entry} is ready ({format_seconds(time.perf_counter() - start)})")

@@ -38,7 +38,7 @@ def register(commands: Commands) -> None:
 def _record(dev: gpulane.Device, layers: Layers) -> gpulane.Graph:
     import numpy as np
 
-    source = Path(__file__).with_suffix(".wgsl").read_text(encoding="utf-8")
+    source = Path(__file__).with_suffix(".wgsl")
     rec = dev.recorder()
     features = rec.input("features", (_WIDTHS[0],), np.float32)
     temperature = rec.scalar("temperature", np.float32)

@@ -86,7 +86,7 @@ def _bench(args: argparse.Namespace) -> None:
         raise ArgumentError("--ceiling needs the kernel's work: add --bytes or --flops.")
     if args.rotate and args.cache != "cold":
         raise ArgumentError("--rotate needs --cache cold.")
-    shader = read_shader(args.shader)
+    shader = read_shader(args.shader, args.include_dir)
     with _options.open_device(args) as dev:
         launch = _launch.prepare(dev, shader, args)
         result = gpulane.benchmark(
@@ -136,10 +136,10 @@ def _bench_fields(result: gpulane.Benchmark, ceiling: gpulane.Ceiling | None) ->
 
 
 def _profile(args: argparse.Namespace) -> None:
-    shader = read_shader(args.shader)
+    shader = read_shader(args.shader, args.include_dir)
     with _options.open_device(args) as dev:
         launch = _launch.prepare(dev, shader, args, every_entry=True)
-        if args.trace and any(same_file(args.trace, file) for file in (args.shader, *launch.files)):
+        if args.trace and any(same_file(args.trace, file) for file in (*shader.files, *launch.files)):
             raise ArgumentError(f"The trace {args.trace} would replace an input.")
         result = launch.graph().profile(budget_s=args.budget, timeout_s=args.timeout)
         if args.trace:

@@ -11,7 +11,7 @@ from .._errors import ArgumentError
 from .._files import replacing, same_file
 from . import _launch, _options
 from ._output import Commands, print_line
-from ._shader_file import read_shader
+from ._shader_file import ShaderFile, read_shader
 
 
 def register(commands: Commands) -> None:
@@ -35,17 +35,20 @@ def register(commands: Commands) -> None:
     parser.set_defaults(run=_run)
 
 
-def _destinations(args: argparse.Namespace, launch: _launch.Launch) -> dict[str, Path]:
+def _destinations(args: argparse.Namespace, shader: ShaderFile, launch: _launch.Launch) -> dict[str, Path]:
     """Where each writable binding goes. It is settled before the run, so that a mistake costs nothing."""
-    names = [one.name for one in launch.arguments if one.binding["writable"]]
+    from ._kernel_arguments import find
+
+    writable = [one for one in launch.arguments if one.binding["writable"]]
+    names = [one.name for one in writable]
     chosen: dict[str, Path] = {}
     for word in args.save:
-        name, _, file = word.partition("=")
-        if name not in names or name in chosen or not file:
+        target, _, file = word.partition("=")
+        if not (saved := find(target, writable)) or saved.name in chosen or not file:
             raise ArgumentError(
                 f"--save {word} must be NAME=FILE, at most once for each of: {', '.join(names)}"
             )
-        chosen[name] = Path(os.path.expanduser(file))
+        chosen[saved.name] = Path(os.path.expanduser(file))
 
     result: dict[str, Path] = {}
     for name in names:
@@ -55,7 +58,8 @@ def _destinations(args: argparse.Namespace, launch: _launch.Launch) -> dict[str,
             raise ArgumentError(
                 f"The result {path} would replace an input. To allow that, add: --save {name}={path}"
             )
-        if path.is_dir() or any(same_file(path, other) for other in (args.shader, *result.values())):
+        taken: list[str | Path] = [*shader.files, *result.values()]
+        if path.is_dir() or any(same_file(path, other) for other in taken):
             raise ArgumentError(
                 f"{path} is a folder, the shader or another result. Add: --save {name}=FILE.npy"
             )
@@ -66,10 +70,10 @@ def _destinations(args: argparse.Namespace, launch: _launch.Launch) -> dict[str,
 def _run(args: argparse.Namespace) -> None:
     import numpy as np
 
-    shader = read_shader(args.shader)
+    shader = read_shader(args.shader, args.include_dir)
     with _options.open_device(args) as dev:
         launch = _launch.prepare(dev, shader, args)
-        paths = _destinations(args, launch)
+        paths = _destinations(args, shader, launch)
         launch.graph().run(timeout_s=args.timeout)
         results = {
             one.name: one.result(launch.values[one.key].read())

@@ -76,25 +76,35 @@ def _grids(shaders: list[ShaderFile], grid: Grid) -> list[Grid]:
 
 def _shape(launch: _launch.Launch, words: list[str]) -> dict[str, Any]:
     """The arrays' shapes, and the other arguments as they were typed, since a size is often among them."""
-    arrays = {one.name: one.elements or one.array.shape for one in launch.arguments if one.length is not None}
-    others = {name for one in launch.arguments if (name := one.name) not in arrays}
-    typed = (word.partition("=") for word in words)
-    return {**arrays, **{place: text for place, _, text in typed if place.split(".")[0] in others}}
+    from ._binding_names import resolve, resolve_member
+
+    shape: dict[str, Any] = {
+        one.name: one.elements or one.array.shape for one in launch.arguments if one.length is not None
+    }
+    bindings = {one.name: one.binding for one in launch.arguments}
+    others = bindings.keys() - shape.keys()
+    for target, _, text in (word.partition("=") for word in words):
+        found = resolve(target, bindings) or resolve_member(target, bindings)
+        shape |= {".".join((name, *path)): text for name, path in found if name in others}
+    return shape
 
 
 def _expected(launch: _launch.Launch, args: argparse.Namespace) -> Any:
     """A check of each output in the form in which `gpulane run` saves it."""
     from .._tuning.answers import mismatch
-    from ._argument_values import Filled, parse_value
+    from ._argument_values import File, Numbers, parse_value
+    from ._kernel_arguments import find
 
     writable = {one.name: one for one in launch.arguments if one.binding["writable"]}
     limit = launch.steps[0].kernel.device.limits.max_storage_binding_bytes
     given = {}
     for word in args.expect:
-        name, _, text = word.partition("=")
-        if name not in writable or isinstance(value := parse_value(word, text, max_bytes=limit), Filled):
+        target, _, text = word.partition("=")
+        output = find(target, list(writable.values()))
+        value = output and parse_value(word, text, names=[output.name], max_bytes=limit)
+        if not output or not isinstance(value, File | Numbers):
             raise ArgumentError(f"--expect {word} must be NAME=FILE.npy, for one of: {', '.join(writable)}")
-        given[name] = value.array.astype(float) if value.array.dtype == object else value.array
+        given[output.name] = value.array.astype(float) if isinstance(value, Numbers) else value.array
 
     def check(outputs: dict[str, Any]) -> None:
         results = {name: writable[name].result(array) for name, array in outputs.items()}
@@ -110,7 +120,7 @@ def _run(args: argparse.Namespace) -> None:
     if len(args.entry) > 1:
         raise ArgumentError("tune takes one --entry.")
     entry, threads = args.entry[0] if args.entry else (None, None)
-    shaders = [read_shader(path) for path in (args.shader, *args.variant)]
+    shaders = [read_shader(path, args.include_dir) for path in (args.shader, *args.variant)]
     names = [Path(shader.name).stem for shader in shaders]
     if len(set(names)) < len(names):
         names = [shader.name for shader in shaders]
@@ -118,7 +128,9 @@ def _run(args: argparse.Namespace) -> None:
         names = [args.name]
     grids = _grids(shaders, _options.parse_grid(args.constant))
     variants = [
-        gpulane.Variant(name, shader.source, constants=grid, entry=entry, language=shader.language)
+        gpulane.Variant(
+            name, shader.source.code, constants=grid, entry=entry, language=shader.source.language
+        )
         for name, shader, grid in zip(names, shaders, grids, strict=True)
     ]
     with _options.open_device(args) as dev:

@@ -41,14 +41,15 @@ def record_matmul_f16(
     out = _operands.result(rec, out, (problem.tokens, problem.n), "[M, N]")
     if out.size == 0:
         return out
-    # As integers, so that a device without shader-f16 can bind them.
-    a, b = (_operands.on_device(rec, operand).view(np.uint16) for operand in operands.values())
+    # As bytes, so that a device without shader-f16 can bind them.
+    a, b = (_operands.on_device(rec, operand).view(np.uint8) for operand in operands.values())
     shards = [
-        Shard(range(1), range(run.start, run.stop), {"weights": b[run]})
+        Shard(range(1), range(run.start, run.stop), {"weights": b[run].reshape(-1)})
         for run in _limits.passes(dev, problem.n, [2 * problem.k])
     ]
     for run in _limits.passes(dev, problem.tokens, [2 * problem.k, 4 * problem.n]):
-        _product.record_product(rec, problem, chosen, shards, {"x": a[run], "out": out[run]}, "matmul")
+        buffers = {"x": a[run].reshape(-1), "out": out[run]}
+        _product.record_product(rec, problem, chosen, shards, buffers, "matmul")
     return out
 
 

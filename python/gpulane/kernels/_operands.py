@@ -10,6 +10,9 @@ from numpy.typing import DTypeLike, NDArray
 import gpulane
 from gpulane import ArgumentError
 
+from .._compute import arrays, values
+from .._compute.casting import convert
+
 OnDevice: TypeAlias = "gpulane.Buffer | gpulane.GraphBuffer"
 Operand: TypeAlias = "NDArray[Any] | OnDevice"
 
@@ -27,19 +30,34 @@ def _is_on_device(value: object) -> bool:
 
 
 def host_array(name: str, value: object) -> NDArray[Any]:
-    try:
-        return np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise ArgumentError(f"{name} is not an array: {error}") from None
+    """As `Device.upload` reads an array, except that lists are taken too."""
+    with values.Reading(name, value):
+        try:
+            array = np.asanyarray(value)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise ArgumentError(f"{name} is not an array: {error}") from None
+    return arrays.as_array(array, name)
 
 
 def typed(name: str, value: Any, dtype: DTypeLike) -> Operand:
     """`value` as a buffer or a NumPy array, which must already have this dtype."""
     array: Operand = value if _is_on_device(value) else host_array(name, value)
     if array.dtype != dtype:
-        remedy = "" if _is_on_device(value) else f": convert it with astype(np.{np.dtype(dtype)})"
-        raise ArgumentError(f"{name} holds {array.dtype}, but {np.dtype(dtype)} is needed{remedy}.")
+        wanted = np.dtype(dtype)
+        remedy = _remedy(array, wanted) if isinstance(array, np.ndarray) else ""
+        raise ArgumentError(f"{name} holds {array.dtype}, but {wanted} is needed{remedy}.")
     return array
+
+
+def _remedy(array: NDArray[Any], wanted: np.dtype[Any]) -> str:
+    """A conversion is advised only if this array's values would survive it."""
+    if array.dtype.kind == "O":
+        return ""
+    try:
+        convert(array, wanted)
+    except ArgumentError as error:
+        return f", and {str(error).removesuffix('.')}"
+    return f": convert it with astype(np.{wanted})"
 
 
 def shaped(name: str, array: Operand, shape: tuple[int, ...], meaning: str) -> Operand:
