@@ -29,9 +29,9 @@ def _files(problem: Problem, variant: Variant) -> tuple[str, ...]:
             "x_geglu" if problem.activations == "geglu" else "x_plain",
             "route_map" if variant.grouped else "route_ids",
         ]
-    if "matrix" in variant.files:
+    if variant.file == "matrix":
         operands.append("gain_f16" if _needs_gains(problem, variant) else "gain_none")
-    return ("product", *operands, *variant.files)
+    return ("product", *operands, variant.file)
 
 
 def sweep(dev: gpulane.Device, problem: Problem) -> gpulane.Sweep:

@@ -1,11 +1,19 @@
-"""Putting a kernel's text together from the files in wgsl/."""
+"""A kernel's text: the files of wgsl/ that it includes, its sizes as constants, its loops unrolled."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterable, Mapping
-from importlib import resources
+from pathlib import Path
+
+from .._compute import sources
+from .._errors import CompileError
+
+# An installer may link each file into place, and an include may not lead out of its folder.
+_FOLDER = (Path(__file__).parent / "wgsl" / "grid.wgsl").resolve().parent
 
 # WGSL has no way to ask for unrolling, and a driver that declines keeps a thread's sums in memory.
+_MARK = re.compile(r"^.*//\s*unroll\b.*$", re.MULTILINE | re.IGNORECASE)
 _MARKED_LOOP = re.compile(
     r"^(?P<indent> *)for \(var (?P<name>\w+) = 0u; (?P=name) < (?P<count>\w+); (?P=name)\+\+\) "
     r"\{  // unroll\n(?P<body>.*?)^(?P=indent)\}\n",
@@ -13,27 +21,43 @@ _MARKED_LOOP = re.compile(
 )
 
 
-@functools.cache
-def _read(name: str) -> str:
-    return (resources.files(__package__) / "wgsl" / f"{name}.wgsl").read_text(encoding="utf-8")
+def unroll(text: str, sizes: Mapping[str, int]) -> str:
+    """Write out each loop that is marked `// unroll`. A mark that cannot be followed is a CompileError."""
 
+    def refuse(marked: str, reason: str) -> CompileError:
+        return CompileError(f"The loop `{marked.splitlines()[0].strip()}` cannot be unrolled: {reason}.")
 
-def _unroll(text: str, sizes: Mapping[str, int]) -> str:
     def expand(loop: re.Match[str]) -> str:
-        indent, body = loop["indent"], _unroll(loop["body"], sizes)
-        count = sizes[loop["count"]] if loop["count"] in sizes else int(loop["count"].removesuffix("u"))
+        indent, code = loop["indent"], re.sub("//.*", "", loop["body"])
+        depths = list(itertools.accumulate(((c == "{") - (c == "}") for c in code), initial=0))
+        if min(depths) < 0 or depths[-1]:
+            raise refuse(loop[0], "its closing brace must be alone on a line, under its `for`")
+        if re.search(r"\b(break|continue)\b", code):
+            raise refuse(loop[0], "its `break` or `continue` would act on the loop around it")
+        if loop["count"] not in sizes and not re.fullmatch(r"\d+u", loop["count"]):
+            raise refuse(loop[0], f"its count must be a literal such as 4u, or one of: {', '.join(sizes)}")
+        count = sizes[loop["count"]] if loop["count"] in sizes else int(loop["count"][:-1])
+        body = unroll(loop["body"], sizes)
         return "".join(f"{indent}{{ const {loop['name']} = {i}u;\n{body}{indent}}}\n" for i in range(count))
 
-    return _MARKED_LOOP.sub(expand, text)
+    result = _MARKED_LOOP.sub(expand, text)
+    if missed := _MARK.search(result):
+        raise refuse(missed[0], "it must have the form `for (var i = 0u; i < COUNT; i++) {  // unroll`")
+    return result
 
 
 def assemble(files: Iterable[str], sizes: Mapping[str, int], header: Iterable[str] = ()) -> str:
-    """The files after `header`, with `sizes` as constants. Overrides could not size a thread's arrays."""
+    """A shader that includes the files, after `header` and `sizes`.
+
+    The sizes are constants because overrides could not size a thread's arrays.
+    Saved tunings are keyed by this text, so any change to it, even to a comment, makes them stale.
+    """
     return _assemble(tuple(files), tuple(sizes.items()), tuple(header))
 
 
 @functools.cache
 def _assemble(files: tuple[str, ...], sizes: tuple[tuple[str, int], ...], header: tuple[str, ...]) -> str:
-    constants = (f"const {name} = {value}u;" for name, value in sizes)
-    texts = (_unroll(_read(name), dict(sizes)) for name in ("grid", *files))
-    return "\n".join([*header, *constants, *texts])
+    constants = [f"const {name} = {value}u;" for name, value in sizes]
+    included = "\n".join(f'#include "{name}.wgsl"\n' for name in files)
+    source = sources.load("\n".join([*header, *constants, included]), "wgsl", [_FOLDER])
+    return unroll(str(source.code), dict(sizes))

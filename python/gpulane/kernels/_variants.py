@@ -18,7 +18,7 @@ _PARTS = 4
 @dataclass(frozen=True)
 class Variant:
     name: str
-    files: tuple[str, ...]
+    file: str
     sizes: dict[str, int]
     header: tuple[str, ...] = ()
     memory_bytes: int = 0
@@ -100,16 +100,16 @@ def _every(adapter: gpulane.AdapterInfo) -> dict[str, Variant | None]:
         every[f"tiles{width}"] = _tiles(f"tiles{width}", slots)
         every[f"matrix{width}"] = _matrix(f"matrix{width}", adapter, slots)
     sizes = {"THREADS": 16, "ROWS": 64, "THREAD_ROWS": 4, "SLOTS": 4}
-    every["registers"] = Variant("registers", ("registers",), sizes)
+    every["registers"] = Variant("registers", "registers", sizes)
     sizes = {"THREADS": 8, "ROWS": 16, "SLOTS": 1}
-    every["lockstep"] = Variant("lockstep", ("lockstep",), sizes, memory_bytes=4 * 8 * 16)
+    every["lockstep"] = Variant("lockstep", "lockstep", sizes, memory_bytes=4 * 8 * 16)
     return dict(sorted(every.items(), key=lambda item: (item[0] != "portable", item[0])))
 
 
 def _portable(name: str, *, threads: int, thread_rows: int, parts: int) -> Variant:
     rows = threads * thread_rows // parts
     sizes = {"THREADS": threads, "ROWS": rows, "SLOTS": 1, "THREAD_ROWS": thread_rows, "PARTS": parts}
-    return Variant(name, ("block_dot", "portable"), sizes, memory_bytes=4 * rows * parts)
+    return Variant(name, "portable", sizes, memory_bytes=4 * rows * parts)
 
 
 def _matvec(name: str, adapter: gpulane.AdapterInfo, thread_rows: int) -> Variant | None:
@@ -119,14 +119,13 @@ def _matvec(name: str, adapter: gpulane.AdapterInfo, thread_rows: int) -> Varian
     likely = min(32, adapter.max_subgroup_size or 32) if (adapter.min_subgroup_size or 0) < 64 else 64
     rows = _PARTS * thread_rows * PANEL
     sizes = {"THREADS": _PARTS * likely, "ROWS": rows, "SLOTS": 1, "THREAD_ROWS": thread_rows}
-    header = ("enable subgroups;", "diagnostic(off, subgroup_uniformity);")
-    return Variant(name, ("block_dot", "matvec"), sizes, header)
+    return Variant(name, "matvec", sizes)
 
 
 def _tiles(name: str, slots: int) -> Variant:
     rows = 64
     sizes = {"THREADS": rows * slots // 16, "ROWS": rows, "SLOTS": slots, "THREAD_ROWS": 4, "THREAD_SLOTS": 4}
-    return Variant(name, ("tiles",), sizes, memory_bytes=128 * (rows + slots + 1) + 4 * slots)
+    return Variant(name, "tiles", sizes, memory_bytes=128 * (rows + slots + 1) + 4 * slots)
 
 
 def _matrix(name: str, adapter: gpulane.AdapterInfo, slots: int) -> Variant | None:
@@ -158,12 +157,6 @@ def _matrix(name: str, adapter: gpulane.AdapterInfo, slots: int) -> Variant | No
         "ACROSS": rows // _PARTS // config.n,
         "DOWN": slots // config.m,
     }
-    header = (
-        *(["enable f16;"] if half else []),
-        "enable subgroups;",
-        "enable chromium_experimental_subgroup_matrix;",
-        "diagnostic(off, chromium.subgroup_matrix_uniformity);",
-        f"alias Element = {config.component};",
-    )
+    header = (*(["enable f16;"] if half else []), f"alias Element = {config.component};")
     memory_bytes = (rows + slots) * (8 * depth + 2) * quad_bytes + 4 * config.m * rows + 8 * slots
-    return Variant(name, ("matrix",), sizes, header, memory_bytes, f16_tiles=half)
+    return Variant(name, "matrix", sizes, header, memory_bytes, f16_tiles=half)

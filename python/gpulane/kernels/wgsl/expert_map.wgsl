@@ -1,3 +1,5 @@
+#include "grid.wgsl"
+
 // A counting sort of slots by expert, in three dispatches. Skipped slots sort last, as one more expert.
 struct Sizes {
   slots: u32,

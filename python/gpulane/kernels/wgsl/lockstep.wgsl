@@ -4,11 +4,7 @@ var<workgroup> parts: array<array<f32, THREADS>, ROWS>;
 
 @compute @workgroup_size(THREADS)
 fn main(group: Group, @builtin(local_invocation_index) thread: u32) {
-  let tile = tile_of(group);
-  if tile.count == 0u {
-    return;
-  }
-  let top = first_row_of(group);
+  #include "take_tile.wgsl"  // declares tile and top, or returns if this workgroup has no work
   let x_row = tile.first / shape.slots_per_x;
   let blocks = blocks_for(tile.expert);
   var sums = array<f32, ROWS>();

@@ -1,3 +1,6 @@
+enable subgroups;
+enable chromium_experimental_subgroup_matrix;
+diagnostic(off, chromium.subgroup_matrix_uniformity);
 // Grouped tiles on subgroup matrices. The tile's rows are cut into PARTS, one for each of the first
 // subgroups. THREADS is at least PARTS times the largest subgroup size, so there are always enough of
 // them; any others only help to load.
@@ -39,11 +42,7 @@ fn stage(tile: Tile, first_row: u32, start: u32, thread: u32) {
 
 @compute @workgroup_size(THREADS)
 fn main(group: Group, @builtin(local_invocation_index) thread: u32, @builtin(subgroup_id) part: u32) {
-  let tile = tile_of(group);
-  if tile.count == 0u {
-    return;
-  }
-  let top = first_row_of(group);
+  #include "take_tile.wgsl"  // declares tile and top, or returns if this workgroup has no work
   for (var s = thread; s < tile.count; s += THREADS) {
     let x_row = slot_at(tile.first + s) / shape.slots_per_x;
     x_rows[s] = x_row;

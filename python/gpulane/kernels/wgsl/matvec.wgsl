@@ -1,13 +1,13 @@
+enable subgroups;
+diagnostic(off, subgroup_uniformity);
+#include "block_dot.wgsl"
+
 // Matrix times vector, for few tokens. A subgroup takes THREAD_ROWS panels: each quad of its lanes has
 // one block of a panel's four rows, so the subgroup reads one unbroken run of weights. A quad loads its
 // activations once and shares them. There is no workgroup memory and no barrier.
 @compute @workgroup_size(THREADS)
 fn main(group: Group, @builtin(subgroup_id) subgroup: u32, @builtin(num_subgroups) subgroups: u32) {
-  let tile = tile_of(group);
-  if tile.count == 0u {
-    return;
-  }
-  let top = first_row_of(group);
+  #include "take_tile.wgsl"  // declares tile and top, or returns if this workgroup has no work
   let blocks = blocks_for(tile.expert);
   let x_row = tile.first / shape.slots_per_x;
   // Counted, because a subgroup need not be full.

@@ -1,3 +1,5 @@
+#include "block_dot.wgsl"
+
 // Matrix times vector with no optional feature. It reads as matvec.wgsl does, with a team of threads in
 // place of a subgroup, and adds up the team's parts in workgroup memory.
 const SPAN = THREAD_ROWS * PANEL;
@@ -7,11 +9,7 @@ var<workgroup> parts: array<array<f32, ROWS>, PARTS>;
 
 @compute @workgroup_size(THREADS)
 fn main(group: Group, @builtin(local_invocation_index) thread: u32) {
-  let tile = tile_of(group);
-  if tile.count == 0u {
-    return;
-  }
-  let top = first_row_of(group);
+  #include "take_tile.wgsl"  // declares tile and top, or returns if this workgroup has no work
   let x_row = tile.first / shape.slots_per_x;
   let row = thread / TEAM * SPAN + thread % PANEL;
   let part = thread / PANEL % PARTS;

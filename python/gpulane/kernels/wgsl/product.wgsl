@@ -1,3 +1,5 @@
+#include "grid.wgsl"
+
 // What every matrix product shares. A kernel is this file and one of each of these:
 //
 //   weights_*  load_block(row, b) and quad(block, i): a row's 32 weights from 32 * b are

@@ -2,11 +2,7 @@
 // as any other and barriers are dear, while a load from one address for all threads is almost free.
 @compute @workgroup_size(THREADS)
 fn main(group: Group, @builtin(local_invocation_index) thread: u32) {
-  let tile = tile_of(group);
-  if tile.count == 0u {
-    return;
-  }
-  let top = first_row_of(group);
+  #include "take_tile.wgsl"  // declares tile and top, or returns if this workgroup has no work
   var x_rows = array<u32, SLOTS>();
   for (var s = 0u; s < SLOTS; s++) {  // unroll
     x_rows[s] = slot_at(tile.first + min(s, tile.count - 1u)) / shape.slots_per_x;

@@ -9,11 +9,7 @@ var<workgroup> x_rows: array<u32, SLOTS>;
 
 @compute @workgroup_size(THREADS)
 fn main(group: Group, @builtin(local_invocation_index) thread: u32) {
-  let tile = tile_of(group);
-  if tile.count == 0u {
-    return;
-  }
-  let top = first_row_of(group);
+  #include "take_tile.wgsl"  // declares tile and top, or returns if this workgroup has no work
   for (var s = thread; s < tile.count; s += THREADS) {
     x_rows[s] = slot_at(tile.first + s) / shape.slots_per_x;
   }

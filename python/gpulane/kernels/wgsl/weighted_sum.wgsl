@@ -1,3 +1,5 @@
+#include "grid.wgsl"
+
 // The router's sum over each token's slots. A skipped slot adds nothing, whatever its weight.
 struct Sizes {
   tokens: u32,
