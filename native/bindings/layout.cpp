@@ -75,6 +75,8 @@ std::optional<std::tuple<std::string, bool, nb::str, nb::str>> find_problem(cons
 void warn_if_doubtful(const Binding& binding, const HostLayout& host) {
   std::optional<LayoutProblem> problem = layout_problem(*binding.type, host);
   if (!problem || problem->refused()) return;
+  auto fits = [&](const Binding& alias) { return !layout_problem(*alias.type, host); };
+  if (std::ranges::any_of(binding.aliases, fits)) return;
   std::string name =
       binding.name.empty() ? concat("(", binding.group, ", ", binding.binding, ")") : binding.name;
   package_attr("_compute.values",

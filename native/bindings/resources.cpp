@@ -4,6 +4,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings/layout.h"
@@ -39,6 +40,9 @@ nb::dict parameters_of(const Kernel& kernel) {
   auto add = [&](const shader::Binding& binding, nb::handle index) {
     bool immediate = binding.space == shader::Space::immediate;
     if (immediate || !binding.name.empty()) parameters[to_str(name_of(binding))] = index;
+    for (const shader::Binding& alias : binding.aliases) {
+      if (!alias.name.empty()) parameters[to_str(alias.name)] = index;
+    }
     if (!immediate) parameters[nb::make_tuple(binding.group, binding.binding)] = index;
   };
   for (const shader::Binding& binding : kernel.signature().unused) add(binding, nb::none());

@@ -4,6 +4,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include "shader/disk_cache.h"
@@ -34,6 +35,7 @@ class Describer {
     result["space"] = kSpaces[static_cast<size_t>(binding.space)];
     result["writable"] = binding.writable;
     result["type"] = type(binding.type.get());
+    result["aliases"] = list_of(binding.aliases, [&](const Binding& alias) { return this->binding(alias); });
     return result;
   }
 

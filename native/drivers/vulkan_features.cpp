@@ -182,7 +182,10 @@ VulkanProperties::VulkanProperties(const VulkanInstance& instance, const VulkanD
   chain(all, id);
   chain(all, subgroups);
   chain(all, allocation);
-  if (device.properties.apiVersion >= VK_API_VERSION_1_2) chain(all, driver);
+  if (device.properties.apiVersion >= VK_API_VERSION_1_2) {
+    chain(all, driver);
+    chain(all, floats);
+  }
   if (device.properties.apiVersion >= VK_API_VERSION_1_3) chain(all, v13);
   if (device.has_extension(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME)) chain(all, pci);
   if (device.has_extension(VK_MSFT_LAYERED_DRIVER_EXTENSION_NAME)) chain(all, layered);

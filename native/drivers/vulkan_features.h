@@ -1,6 +1,8 @@
 // The features of a Vulkan device that compute shaders can use, and the Adapter that follows from them.
 #pragma once
 
+#include <map>
+
 #include "drivers/vulkan_instance.h"
 
 namespace gpulane::drivers {
@@ -29,6 +31,20 @@ struct VulkanFeatures {
   VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR statistics{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR};
   std::vector<const char*> extensions;  // those that the chain needs
+
+  // Adds the extensions that only a caller's SPIR-V can use.
+  void add_shader_extensions(const VulkanInstance& instance, const VulkanDevice& device);
+  // Whether the device has one of those, and the feature at that place in the extension's struct.
+  bool has(std::string_view extension, size_t feature = 0) const;
+
+ private:
+  // The layout of every struct of features. Vulkan's headers need not know the extension.
+  struct Flags {
+    VkStructureType sType;
+    void* pNext = nullptr;
+    std::array<VkBool32, 12> flags{};
+  };
+  std::map<std::string_view, Flags> shader_extensions_;
 };
 
 struct VulkanProperties {
@@ -41,6 +57,7 @@ struct VulkanProperties {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
   VkPhysicalDeviceDriverProperties driver{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES};
   VkPhysicalDeviceVulkan13Properties v13{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES};
+  VkPhysicalDeviceFloatControlsProperties floats{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES};
   VkPhysicalDevicePCIBusInfoPropertiesEXT pci{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT};
   VkPhysicalDeviceLayeredDriverPropertiesMSFT layered{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_LAYERED_DRIVER_PROPERTIES_MSFT};

@@ -12,7 +12,7 @@ drivers::WgslProgram wgsl_program(const Source& source) {
   for (const shader::Override& constant : signature.overrides) {
     if (constant.value) {
       program.constants.emplace_back(constant.id ? std::to_string(*constant.id) : constant.name,
-                                     *constant.value);
+                                     shader::to_double(*constant.value));
     }
   }
   for (const shader::Binding& binding : signature.bindings) {

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "runtime/reflection.h"
+#include "shader/packing.h"
 
 namespace gpulane {
 namespace {
@@ -20,7 +21,9 @@ shader::CacheKey key_of(const engine::Engine& engine, const engine::Source& sour
                                signature.workgroup_memory_bytes);
   for (uint32_t size : signature.workgroup_size) options += concat(" ", size);
   for (const shader::Override& constant : signature.overrides)
-    options += constant.value ? concat(" ", std::bit_cast<uint64_t>(*constant.value)) : " -";
+    options += constant.value ? concat(" ", std::bit_cast<uint64_t>(shader::to_double(*constant.value)), ":",
+                                       shader::constant_bits(constant))
+                              : " -";
   std::string device =
       concat(adapter.name, " ", adapter.vendor_id, " ", adapter.device_id, " ", adapter.driver);
   for (const std::string& feature : adapter.features) device += " " + feature;

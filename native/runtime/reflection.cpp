@@ -70,6 +70,11 @@ std::shared_ptr<const engine::Source> reflect(Queue& queue, KernelRequest& reque
   auto source = std::make_shared<const engine::Source>(
       engine::Source{request.language, std::move(request.code), request.bounds_checks, std::move(signature)});
   check_limits(*source, queue.adapter.limits);
+  if (source->signature.gathers_matrix_from_vec3 && queue.adapter.name.starts_with("llvmpipe")) {
+    fail(ErrorKind::unsupported,
+         "it loads a subgroup matrix from an array of vec3 of wider numbers, by columns (or by rows, for a "
+         "right matrix), which crashes lavapipe's compiler. Keep it in an array of scalars, vec2 or vec4.");
+  }
   return source;
 }
 

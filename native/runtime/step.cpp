@@ -27,6 +27,15 @@ const char* ownership_problem(const Storage& storage, const Queue& queue, uint64
                   : "belongs to a recorder, so only its dispatches can use it";
 }
 
+// An array may have the layout of any variable on its binding.
+const shader::Type& type_for(const Binding& binding, const shader::HostLayout& host) {
+  if (binding.aliases.empty() || !shader::layout_mismatch(*binding.type, host)) return *binding.type;
+  for (const Binding& alias : binding.aliases) {
+    if (!shader::layout_mismatch(*alias.type, host)) return *alias.type;
+  }
+  return *binding.type;
+}
+
 struct Binder {
   const Kernel& kernel;
   const Queue& queue;
@@ -53,8 +62,8 @@ struct Binder {
     if (const char* problem = ownership_problem(*given.storage, queue, recorder)) refuse(binding, problem);
     if (binding.space == Space::immediate)
       refuse(binding, "is immediate data, which takes a value and not a buffer");
-    if (auto mismatch = shader::layout_mismatch(type, {*view.item, given.bytes, view.row_bytes}))
-      refuse(binding, *mismatch);
+    shader::HostLayout host{*view.item, given.bytes, view.row_bytes};
+    if (auto mismatch = shader::layout_mismatch(type_for(binding, host), host)) refuse(binding, *mismatch);
 
     uint64_t least = round_up(type.size, 4);
     uint64_t bytes = type.runtime_sized() && given.bytes ? round_up(given.bytes, 4) : least;

@@ -12,7 +12,10 @@ target_sources(gpulane_shader PRIVATE
   numbers.cpp
   packing.cpp
   selection.cpp
+  spirv/aliases.cpp
+  spirv/capability_names.cpp
   spirv/constants.cpp
+  spirv/editor.cpp
   spirv/limits.cpp
   spirv/module.cpp
   spirv/rebind.cpp
@@ -27,6 +30,7 @@ target_sources(gpulane_shader PRIVATE
   wgsl/lexer.cpp
   wgsl/limits.cpp
   wgsl/loop_variables.cpp
+  wgsl/matrix_loads.cpp
   wgsl/module.cpp
   wgsl/parser.cpp
   wgsl/reflect.cpp

@@ -163,10 +163,9 @@ void pack(const Type& type, const Value& value, std::string_view name, std::span
 
 uint64_t constant_bits(const Override& constant) {
   Scalar type = constant.type == Scalar::boolean ? Scalar::u32 : constant.type;
-  double value = constant.value.value();
-  Number number = value;
-  if (!is_float(type))
-    number = value < 0 ? Number(static_cast<int64_t>(value)) : Number(static_cast<uint64_t>(value));
+  Number number = std::visit([](auto given) { return Number(given); }, constant.value.value());
+  if (auto* real = std::get_if<double>(&number); real && !is_float(type))
+    number = *real < 0 ? Number(static_cast<int64_t>(*real)) : Number(static_cast<uint64_t>(*real));
   uint64_t bits = 0;
   pack_number(type, number, constant.name, reinterpret_cast<std::byte*>(&bits));
   return bits;

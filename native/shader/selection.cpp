@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <concepts>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -13,6 +15,18 @@ namespace {
 
 std::string key_of(const Override& constant) {
   return constant.name.empty() && constant.id ? concat(*constant.id) : constant.name;
+}
+
+bool suits(Scalar type, double value, bool finite) {
+  if (is_float(type)) return std::isfinite(value) ? std::isfinite(round_to(type, value)) : !finite;
+  // For a 64-bit type the bound rounds to a power of two, which is just what `<` needs.
+  return value == std::trunc(value) && value >= static_cast<double>(lowest_of(type)) &&
+         value < static_cast<double>(highest_of(type)) + 1;
+}
+
+bool suits(Scalar type, std::integral auto value, bool finite) {
+  if (is_float(type)) return suits(type, static_cast<double>(value), finite);
+  return std::cmp_greater_equal(value, lowest_of(type)) && std::cmp_less_equal(value, highest_of(type));
 }
 
 }  // namespace
@@ -56,18 +70,17 @@ void assign_constants(std::span<Override> overrides, const Constants& constants)
   }
 }
 
-void check_constant(const Override& constant) {
+void check_constant(const Override& constant, bool finite) {
   if (!constant.value) return;
-  double value = *constant.value;
   Scalar type = constant.type;
-  // For a 64-bit type the bound rounds to a power of two, which is just what `<` needs.
-  bool valid = is_float(type) ? std::isfinite(round_to(type, value))
-                              : value == std::trunc(value) && value >= static_cast<double>(lowest_of(type)) &&
-                                    value < static_cast<double>(highest_of(type)) + 1;
-  if (valid) return;
-  fail(ErrorKind::argument, "The constant ", quote(key_of(constant)), " is ", value, ", but its type, ",
-       name_of(type), ", takes ", is_float(type) ? "numbers" : "whole numbers", " from ", range_of(type),
-       ".");
+  std::visit(
+      [&](auto value) {
+        if (suits(type, value, finite)) return;
+        fail(ErrorKind::argument, "The constant ", quote(key_of(constant)), " is ", value, ", but its type, ",
+             name_of(type), ", takes ", is_float(type) ? "numbers" : "whole numbers", " from ",
+             range_of(type), ".");
+      },
+      *constant.value);
 }
 
 void sort_bindings(Signature& signature) {

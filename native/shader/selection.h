@@ -16,8 +16,9 @@ size_t choose_entry(std::span<const std::string> entries, const std::optional<st
 // Gives each constant to the override with its name or id. The overrides' types are not yet needed.
 void assign_constants(std::span<Override> overrides, const Constants& constants);
 
-// Whether the value given, if any, suits the override's type.
-void check_constant(const Override& constant);
+// Whether the value given, if any, suits the override's type. Unless `finite`, a float may be infinite or
+// NaN.
+void check_constant(const Override& constant, bool finite = true);
 
 // Orders the bindings, and throws a compile error if two of them share a place.
 void sort_bindings(Signature& signature);

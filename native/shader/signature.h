@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 namespace gpulane::shader {
@@ -54,17 +55,25 @@ struct Binding {
   Space space = Space::storage;
   bool writable = false;
   TypePtr type;
+  // SPIR-V's other variables on the same binding, which see its buffer as other types.
+  std::vector<Binding> aliases;
 };
+
+using Constant = std::variant<int64_t, uint64_t, double>;
+
+inline double to_double(const Constant& constant) {
+  return std::visit([](auto number) { return static_cast<double>(number); }, constant);
+}
 
 struct Override {
   std::string name;  // empty where SPIR-V has none
   std::optional<uint32_t> id;
   Scalar type = Scalar::f32;
-  std::optional<double> value;  // what the caller gave, if anything
+  std::optional<Constant> value;  // what the caller gave, if anything
 };
 
 // Override values by name, or by decimal id.
-using Constants = std::map<std::string, double>;
+using Constants = std::map<std::string, Constant>;
 
 struct Signature {
   std::string entry;
@@ -76,6 +85,9 @@ struct Signature {
   std::array<uint32_t, 3> workgroup_size{};
   uint64_t workgroup_memory_bytes = 0;
   uint32_t subgroup_size = 0;  // from WGSL's @subgroup_size; otherwise 0
+  // It may load a subgroup matrix from an array of vec3 of wider numbers, against the matrix's grain: a right
+  // matrix by rows, or another by columns. Lavapipe's compiler crashes on that.
+  bool gathers_matrix_from_vec3 = false;
 };
 
 }  // namespace gpulane::shader

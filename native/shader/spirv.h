@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,12 +12,19 @@
 
 namespace gpulane::shader {
 
+constexpr uint32_t kCooperativeMatrixCapability = 6022;
+
 struct SpirvModule {
   Signature signature;
   uint32_t version = 0;  // as in the header: 0x00010300
   std::vector<uint32_t> capabilities;
   std::vector<std::string> extensions;
+  // The execution modes from DenormPreserve (0) to RoundingModeRTZ (4), each with the bits of its floats.
+  std::set<std::pair<uint32_t, uint32_t>> float_controls;
 };
+
+// As the specification spells it, or its number if that is newer than this list.
+std::string capability_name(uint32_t capability);
 
 // Throws a compile error unless `code` is whole words.
 std::vector<uint32_t> spirv_words(std::string_view code);
@@ -33,6 +41,10 @@ void check_spirv_limits(std::span<const uint32_t> words, const Constants& consta
 // and reflect_spirv() is their only check. It also declares `extension`.
 std::vector<uint32_t> copy_for_validation(std::span<const uint32_t> words, const Constants& constants,
                                           bool scalar_layout, std::string_view extension);
+
+// Turns a copy's workgroup variables into private ones, and leaves out the instructions that cannot use
+// those.
+void make_workgroup_memory_private(std::vector<uint32_t>& copy);
 
 // As outline_wgsl().
 Signature outline_spirv(std::span<const uint32_t> words);

@@ -30,10 +30,13 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     check_signature(signature);
     check_flattening(words, signature);
     shader::Constants constants;
-    for (const shader::Override& each : signature.overrides) constants[concat(*each.id)] = words[2] % 5;
+    for (const shader::Override& each : signature.overrides)
+      constants[concat(*each.id)] = int64_t{words[2] % 5};
     if (!constants.empty()) check_signature(shader::reflect_spirv(words, {}, constants).signature);
     shader::check_spirv_limits(words, constants);
-    require(shader::copy_for_validation(words, constants, size % 8, "SPV_any").size() > words.size());
+    std::vector<uint32_t> copy = shader::copy_for_validation(words, constants, size % 8, "SPV_any");
+    require(copy.size() > words.size());
+    shader::make_workgroup_memory_private(copy);
   } catch (const Error& error) {
     require(error.kind != ErrorKind::internal);
   }

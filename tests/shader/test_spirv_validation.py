@@ -133,6 +133,22 @@ def test_an_input_that_is_no_built_in_is_refused(dev):
         dev.kernel(words.tobytes(), language="spirv")
 
 
+def test_workgroup_memory_may_have_a_layout_as_naga_gives_it(dev):
+    body = "t[i] = i; barrier(); atomicAdd(t[i], 1); barrier(); y[i] = t[3 - i];"
+    words = np.frombuffer(compile_glsl(shader(body, "shared uint t[4];")), np.uint32)
+    array, decorations = (next(at for at, op in instructions(words) if op == wanted) for wanted in (28, 71))
+    words = np.insert(words, decorations, [4 << 16 | 71, words[array + 1], 6, 4])  # ArrayStride
+    assert run(dev, words.tobytes()) == [4, 3, 2, 1]
+
+    # The validator comes to built-ins after layouts. LocalInvocationIndex becomes a vector's built-in.
+    built_in = next(
+        at for at, op in instructions(words) if op == 71 and tuple(words[at + 2 : at + 4]) == (11, 29)
+    )
+    words[built_in + 3] = 28
+    with pytest.raises(gpulane.CompileError, match="GlobalInvocationId"):
+        dev.kernel(words.tobytes(), language="spirv")
+
+
 def test_an_instruction_without_its_operands_is_refused(dev):
     words = np.frombuffer(compile_glsl(shader("y[0] = i;")), np.uint32)
     for opcode in range(83):  # the declarations, all of which gpulane reads before the validator does

@@ -41,6 +41,7 @@ Context::Context(const drivers::VulkanInstance& instance, const drivers::VulkanD
   timestamp_bits = best->timestampValidBits;
 
   drivers::drop_unwanted(features);
+  features.add_shader_extensions(instance, physical);
   float priority = 1;
   VkDeviceQueueCreateInfo queue_info{
       VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, nullptr, 0, family, 1, &priority};

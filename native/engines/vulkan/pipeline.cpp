@@ -95,11 +95,7 @@ void VulkanPipeline::prepare(drivers::WgslCompiler* validator) {
       shader::reflect_spirv(words_, from_tint ? std::nullopt : std::optional(signature.entry), constants);
   entry_ = module.signature.entry;
   if (!from_tint) require_support(vk_, module);
-  if (!from_tint && validator) {  // a driver may do anything with an invalid module
-    shader::check_spirv_limits(words_, constants);
-    validator->validate_spirv(shader::copy_for_validation(
-        words_, constants, vk_.features.v12.scalarBlockLayout, drivers::WgslCompiler::kStopExtension));
-  }
+  if (!from_tint && validator) require_valid(vk_, *validator, words_, constants);
   if (module.signature.workgroup_size != signature.workgroup_size) {
     fail(ErrorKind::unsupported,
          "gpulane and Tint disagree on its workgroup size. Write the size as a plain number.");
@@ -113,7 +109,7 @@ void VulkanPipeline::prepare(drivers::WgslCompiler* validator) {
   }
   shader::flatten_bindings(words_, points);
 
-  choose_subgroups(std::ranges::count(module.capabilities, kCooperativeMatrixCapability));
+  choose_subgroups(std::ranges::count(module.capabilities, shader::kCooperativeMatrixCapability));
 }
 
 // The settings that Dawn gives its pipelines, and that Tint's code counts on. A caller's SPIR-V gets Vulkan's

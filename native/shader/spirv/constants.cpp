@@ -1,6 +1,7 @@
 #include "shader/spirv/constants.h"
 
 #include "shader/numbers.h"
+#include "shader/packing.h"
 #include "shader/selection.h"
 
 namespace gpulane::shader::spirv {
@@ -49,15 +50,16 @@ ConstantValues::ConstantValues(const Module& module, const Constants& given) : m
   }
   assign_constants(overrides_, given);
   // Several constants may have one id, as a named one and local_size_x_id do. They take one value.
-  std::map<uint32_t, double> by_id;
+  std::map<uint32_t, Override> by_id;
   for (const Override& each : overrides_) {
-    if (each.value && by_id.emplace(*each.id, *each.value).first->second != *each.value) {
+    check_constant(each, false);
+    if (each.value && constant_bits(by_id.emplace(*each.id, each).first->second) != constant_bits(each)) {
       fail(ErrorKind::argument, "The constant with the id ", *each.id, " is given two different values.");
     }
   }
   for (Override& each : overrides_) {
-    if (auto found = by_id.find(*each.id); found != by_id.end()) each.value = found->second;
-    check_constant(each);
+    if (auto found = by_id.find(*each.id); found != by_id.end()) each.value = found->second.value;
+    check_constant(each, false);
   }
 
   // A constant may name only earlier ones, so one pass is enough.
@@ -66,10 +68,7 @@ ConstantValues::ConstantValues(const Module& module, const Constants& given) : m
     if (!type || is_float(*type)) continue;
     std::optional<uint64_t> bits = compute(constant);
     if (auto found = override_of.find(constant[2]); found != override_of.end()) {
-      if (std::optional<double> value = overrides_[found->second].value) {
-        bits =
-            *value < 0 ? static_cast<uint64_t>(static_cast<int64_t>(*value)) : static_cast<uint64_t>(*value);
-      }
+      if (const Override& given = overrides_[found->second]; given.value) bits = constant_bits(given);
     }
     if (bits) values_[constant[2]] = {*bits & ~uint64_t{0} >> (64 - 8 * size_of(*type)), *type};
   }
@@ -86,6 +85,11 @@ ConstantValues::ConstantValues(const Module& module, const Constants& given) : m
     }
   }
   overrides_ = std::move(distinct);
+}
+
+std::optional<uint64_t> ConstantValues::bits(uint32_t id) const {
+  std::optional<Integer> value = find(id);
+  return value ? std::optional(value->bits) : std::nullopt;
 }
 
 uint32_t ConstantValues::positive(uint32_t id, std::string_view what) const {
@@ -122,8 +126,7 @@ std::optional<uint64_t> ConstantValues::operate(Instruction constant) const {
       if (whole.op() != kConstantComposite && whole.op() != kSpecConstantComposite) return {};
       id = whole[size_t{3} + index];
     }
-    std::optional<Integer> part = find(id);
-    return part ? std::optional(part->bits) : std::nullopt;
+    return bits(id);
   }
   Integer operands[3] = {};
   for (size_t i = 0; i < 3 && 4 + i < constant.size(); ++i) {

@@ -20,6 +20,8 @@ class ConstantValues {
 
   const std::vector<Override>& overrides() const { return overrides_; }
 
+  // Zero-extended. Nothing if gpulane cannot evaluate it.
+  std::optional<uint64_t> bits(uint32_t id) const;
   // A size or a count: throws unless it is from 1 to 2^32 - 1.
   uint32_t positive(uint32_t id, std::string_view what) const;
 

@@ -31,16 +31,30 @@ enum Op : uint32_t {
   kBranchConditional = 250, kSwitch = 251, kExecutionModeId = 331, kGroupNonUniformElect = 333,
   kGroupNonUniformQuadSwap = 366, kUntypedVariable = 4418, kSDot = 4450, kSUDotAccSat = 4455,
   kCooperativeMatrixLoad = 4457, kCooperativeMatrixStore = 4458, kCooperativeMatrixMulAdd = 4459,
+  kFunctionParameter = 55, kAccessChain = 65, kInBoundsAccessChain = 66, kCopyObject = 83, kBitcast = 124,
+  kAtomicLoad = 227, kAtomicStore = 228, kAtomicExchange = 229, kAtomicIAdd = 234, kAtomicUMax = 239,
+  kAtomicXor = 242, kLabel = 248, kReturn = 253, kNoLine = 317, kTypeCooperativeMatrix = 4456,
+  kAtomicFMin = 5614, kAtomicFMax = 5615, kAtomicFAdd = 6035,
 };
 enum Decoration : uint32_t {
-  kSpecId = 1, kBufferBlock = 3, kRowMajor = 4, kArrayStride = 6, kMatrixStride = 7, kBuiltIn = 11,
+  kSpecId = 1, kBlock = 2, kBufferBlock = 3, kRowMajor = 4, kArrayStride = 6, kMatrixStride = 7, kBuiltIn = 11,
   kNonWritable = 24, kBinding = 33, kDescriptorSet = 34, kOffset = 35,
 };
 enum StorageClass : uint32_t {
   kUniformConstant = 0, kInput = 1, kUniform = 2, kWorkgroup = 4, kPrivate = 6, kPushConstant = 9, kStorageBuffer = 12,
 };
-enum ExecutionMode : uint32_t { kLocalSizeMode = 17, kLocalSizeIdMode = 38 };
+enum ExecutionMode : uint32_t {
+  kLocalSizeMode = 17, kLocalSizeIdMode = 38, kDenormPreserveMode = 4459, kRoundingModeRtzMode = 4463,
+};
 // clang-format on
+
+constexpr uint32_t kVersion13 = 0x10300, kVersion14 = 0x10400, kVersion15 = 0x10500, kVersion16 = 0x10600;
+constexpr size_t kHeaderWords = 5;
+
+constexpr bool modifies_atomically(uint32_t op) {
+  return (op >= kAtomicExchange && op <= kAtomicXor) || op == kAtomicFMin || op == kAtomicFMax ||
+         op == kAtomicFAdd;
+}
 
 template <class... Parts>
 [[noreturn]] void malformed(const Parts&... parts) {
@@ -70,7 +84,6 @@ struct Instruction {
 
 template <class Visit>
 void for_each_instruction(std::span<const uint32_t> words, Visit visit) {
-  constexpr size_t kHeaderWords = 5;
   if (words.size() < kHeaderWords || words[0] != 0x07230203) {
     malformed("it does not start with SPIR-V's header, in this machine's byte order");
   }

@@ -74,6 +74,7 @@ void Module::index(Instruction instruction) {
     extensions.push_back(instruction.text(1));
   } else if (op == kMemoryModel) {
     addressing_model = instruction[1];
+    memory_model = instruction[2];
   } else if (op == kEntryPoint) {
     if (instruction[1] == kComputeModel) compute_entries.push_back(instruction);
   } else if (op == kExecutionMode || op == kExecutionModeId) {

@@ -23,7 +23,7 @@ class Module {
 
   std::vector<uint32_t> capabilities;
   std::vector<std::string> extensions;
-  uint32_t addressing_model = 0;
+  uint32_t addressing_model = 0, memory_model = 0;
   std::vector<Instruction> compute_entries;
   std::vector<Instruction> execution_modes;
   std::vector<Instruction> constants;  // in the order of their definitions

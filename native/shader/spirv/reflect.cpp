@@ -3,6 +3,8 @@
 
 #include "shader/selection.h"
 #include "shader/spirv.h"
+#include "shader/spirv/aliases.h"
+#include "shader/spirv/editor.h"
 #include "shader/spirv/types.h"
 #include "shader/types.h"
 
@@ -11,10 +13,12 @@ namespace spirv {
 namespace {
 
 constexpr uint32_t kLogicalAddressing = 0;
+constexpr size_t kMostUnreadableTypes = 64;  // each may cost as much as the whole module
 constexpr uint32_t kWorkgroupSizeBuiltIn = 25;
-// Workgroups' and invocations' ids and counts, then those of subgroups, their masks, and the device's index.
-constexpr uint32_t kComputeBuiltIns[] = {24, 26,   27,   28,   29,   36,   38,  40,
-                                         41, 4416, 4417, 4418, 4419, 4420, 4438};
+// Workgroups' and invocations' ids and counts, then those of subgroups, their masks, the device's index, and
+// NVIDIA's warps and multiprocessors.
+constexpr uint32_t kComputeBuiltIns[] = {24,   26,   27,   28,   29,   36,   38,   40,   41,  4416,
+                                         4417, 4418, 4419, 4420, 4438, 5374, 5375, 5376, 5377};
 
 class Reflection {
  public:
@@ -33,8 +37,9 @@ class Reflection {
     read_workgroup_size(function);
     std::set<uint32_t> used = module_.variables_used_by(function);
     for (Instruction variable : module_.variables) read_variable(variable, used.contains(variable[2]));
+    merge_aliases(signature_);
     sort_bindings(signature_);
-    drop_ambiguous_names();
+    drop_ambiguous_names(signature_);
     return std::move(signature_);
   }
 
@@ -70,7 +75,11 @@ class Reflection {
     if (storage == kInput && used &&
         !std::ranges::count(kComputeBuiltIns, module_.decoration(kBuiltIn, id).value_or(0)))
       malformed("the input %", id, " is not a built-in of compute shaders");
-    if (storage == kWorkgroup && used) {
+    if (storage == kWorkgroup && used && module_.decoration(kBlock, pointee(variable))) {
+      // Blocks in workgroup memory have their own layout, and all start at its first byte.
+      uint64_t& total = signature_.workgroup_memory_bytes;
+      total = std::max(total, buffer_types_.read(pointee(variable))->size);
+    } else if (storage == kWorkgroup && used) {
       // Vulkan adds no padding between variables, as WebGPU does.
       TypePtr type = workgroup_types_.read(pointee(variable));
       uint64_t& total = signature_.workgroup_memory_bytes;
@@ -97,7 +106,10 @@ class Reflection {
     }
     binding.writable = is_block && binding.space == Space::storage && !module_.decoration(kNonWritable, id) &&
                        has_writable_member(block);
-    if (!used) return signature_.unused.push_back(std::move(binding));
+    if (!used) {
+      if (is_block && storage != kUniformConstant) binding.type = unused_type(block, unwrap);
+      return signature_.unused.push_back(std::move(binding));
+    }
 
     if (storage == kUniformConstant || !is_block) {
       fail(ErrorKind::unsupported, "The entry point ", quote(signature_.entry), " uses ",
@@ -117,6 +129,17 @@ class Reflection {
     if (signature_.immediate)
       malformed("the entry point ", quote(signature_.entry), " uses two push constant blocks");
     signature_.immediate = std::move(binding);
+  }
+
+  // An unused variable may be the alias by which a caller knows a buffer, but it cannot be a fault.
+  TypePtr unused_type(uint32_t block, bool unwrap) {
+    auto [known, fresh] = unused_types_.try_emplace(block);
+    try {
+      if (fresh && unreadable_types_ < kMostUnreadableTypes) known->second = buffer_types_.read(block);
+    } catch (const Error&) {
+      ++unreadable_types_;
+    }
+    return known->second && unwrap ? known->second->members[0].type : known->second;
   }
 
   // Completes `name`, and says whether the binding is the block's only member. The rule is that callers
@@ -151,26 +174,32 @@ class Reflection {
     return known->second;
   }
 
-  // Names are only hints in SPIR-V, and may repeat. Such buffers are given by set and binding.
-  void drop_ambiguous_names() {
-    std::map<std::string, size_t> counts;
-    if (signature_.immediate) ++counts[signature_.immediate->name];
-    for (const Binding& binding : signature_.bindings) ++counts[binding.name];
-    for (Binding& binding : signature_.unused) {
-      if (counts.contains(binding.name)) binding.name.clear();
-    }
-    for (Binding& binding : signature_.bindings) {
-      if (counts[binding.name] > 1) binding.name.clear();
-    }
-  }
-
   const Module& module_;
   ConstantValues constants_;
   TypeReader buffer_types_;
   TypeReader workgroup_types_;
   std::map<uint32_t, bool> writable_blocks_;
+  std::map<uint32_t, TypePtr> unused_types_;
+  size_t unreadable_types_ = 0;
   Signature signature_;
 };
+
+bool gathers_matrix_from_vec3(std::span<const uint32_t> words, const Module& module, const Constants& given) {
+  if (!std::ranges::count(module.capabilities, kCooperativeMatrixCapability)) return false;
+  constexpr uint64_t kRowMajorLayout = 0, kRightMatrix = 1;
+  Editor values(words);
+  ConstantValues constants(module, given);
+  bool found = false;
+  for_each_instruction(words, [&](Instruction load) {
+    if (load.op() != kCooperativeMatrixLoad) return;
+    Instruction element = values.type(values.type_of(load[3])[3]), matrix = values.type(load[1]);
+    if (element.op() != kTypeVector || element[3] != 3) return;
+    bool by_rows = constants.bits(load[4]) == kRowMajorLayout;
+    found |= by_rows == (constants.bits(matrix[6]) == kRightMatrix) &&
+             values.type(element[2])[2] > values.type(matrix[2])[2];
+  });
+  return found;
+}
 
 }  // namespace
 }  // namespace spirv
@@ -184,7 +213,14 @@ SpirvModule reflect_spirv(std::span<const uint32_t> words, const std::optional<s
          "cannot check or order. Bind storage buffers instead.");
   }
   Signature signature = spirv::Reflection(module, constants).run(entry);
-  return {std::move(signature), words[1], std::move(module.capabilities), std::move(module.extensions)};
+  signature.gathers_matrix_from_vec3 = spirv::gathers_matrix_from_vec3(words, module, constants);
+  SpirvModule result{std::move(signature), words[1], std::move(module.capabilities),
+                     std::move(module.extensions)};
+  for (spirv::Instruction mode : module.execution_modes) {
+    if (mode[2] >= spirv::kDenormPreserveMode && mode[2] <= spirv::kRoundingModeRtzMode)
+      result.float_controls.emplace(mode[2] - spirv::kDenormPreserveMode, mode[3]);
+  }
+  return result;
 }
 
 Signature outline_spirv(std::span<const uint32_t> words) {

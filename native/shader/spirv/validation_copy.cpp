@@ -10,7 +10,6 @@ namespace gpulane::shader {
 namespace spirv {
 namespace {
 
-constexpr uint32_t kVersion14 = 0x10400, kVersion15 = 0x10500, kVersion16 = 0x10600;
 constexpr uint32_t kBallotCapability = 64, kShuffleCapability = 65, kQuadCapability = 68;
 
 // What later versions made part of the core.
@@ -112,6 +111,28 @@ std::vector<uint32_t> copy_for_validation(std::span<const uint32_t> words, const
     }
   });
   return out;
+}
+
+void make_workgroup_memory_private(std::vector<uint32_t>& copy) {
+  using namespace spirv;
+  std::vector<uint32_t> out(copy.begin(), copy.begin() + kHeaderWords);
+  for_each_instruction(copy, [&](Instruction instruction) {
+    uint32_t op = instruction.op();
+    if (op == kAtomicStore || op == kCooperativeMatrixStore) return;
+    if (op == kAtomicLoad || op == kCooperativeMatrixLoad || modifies_atomically(op)) {
+      out.insert(out.end(), {3 << 16 | kUndef, instruction[1], instruction[2]});
+      return;
+    }
+    size_t at = out.size(), storage = op == kTypePointer ? 2 : op == kVariable ? 3 : 0;
+    out.insert(out.end(), instruction.words.begin(), instruction.words.end());
+    if (storage && instruction[storage] == kWorkgroup) out[at + storage] = kPrivate;
+    // The operands that say how others see an access.
+    if (size_t kept = op == kLoad ? 4 : op == kStore ? 3 : 0; kept && instruction.size() > kept) {
+      out.resize(at + kept);
+      out[at] = static_cast<uint32_t>(kept << 16 | op);
+    }
+  });
+  copy = std::move(out);
 }
 
 }  // namespace gpulane::shader

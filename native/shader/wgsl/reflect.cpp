@@ -3,6 +3,7 @@
 #include "shader/selection.h"
 #include "shader/types.h"
 #include "shader/wgsl.h"
+#include "shader/wgsl/matrix_loads.h"
 #include "shader/wgsl/resolver.h"
 
 namespace gpulane::shader {
@@ -34,6 +35,7 @@ class Reflection {
     for (uint32_t variable : all(Kind::variable)) read_variable(variable);
     sort_bindings(signature_);
     read_subgroup_size(at(function));
+    read_matrix_gathers();
     return std::move(signature_);
   }
 
@@ -69,7 +71,7 @@ class Reflection {
     std::vector<Override>& overrides = signature_.overrides;
     assign_constants(overrides, constants);
     for (size_t i = 0; i < declared.size(); ++i) {
-      if (overrides[i].value) resolver_.give(declared[i], *overrides[i].value);
+      if (overrides[i].value) resolver_.give(declared[i], to_double(*overrides[i].value));
     }
     for (size_t i = 0; i < declared.size(); ++i) {
       overrides[i].type = resolver_.override_type(declared[i]);
@@ -95,6 +97,23 @@ class Reflection {
         signature_.subgroup_size = size;
     } catch (const Fault&) {
       // It is left to Tint, which evaluates more than reflection does.
+    }
+  }
+
+  void read_matrix_gathers() {
+    if (module_.source().find("subgroupMatrixLoad") == std::string_view::npos) return;
+    std::set<MatrixGather> gathers;
+    for (uint32_t function : all(Kind::function)) {
+      if (used_[function]) find_matrix_gathers(module_, at(function), gathers);
+    }
+    for (uint32_t variable : all(Kind::variable)) {
+      if (!used_[variable] || (at(variable).space != "storage" && at(variable).space != "workgroup"))
+        continue;
+      for (uint32_t bytes : {1u, 2u}) {
+        if (gathers.contains({variable, bytes}) || gathers.contains({std::nullopt, bytes}))
+          signature_.gathers_matrix_from_vec3 |=
+              widest_in_vec3_arrays(*resolver_.variable_type(variable)) > bytes;
+      }
     }
   }
 

@@ -192,9 +192,11 @@ def _constant(key: object, value: object) -> tuple[str, float]:
     )
     if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
         raise values.refuse(f"The constant {name!r}", value, "a number or a bool")
-    if isinstance(value, int | np.integer) and abs(int(value)) > 2**53:
-        raise values.refuse(f"The constant {name!r}", value, "a number within its type, and at most 2**53")
-    return name, float(value)
+    if isinstance(value, float | np.floating):
+        return name, float(value)
+    if not -(2**63) <= int(value) < 2**64:
+        raise values.refuse(f"The constant {name!r}", value, "a float, or an integer of at most 64 bits")
+    return name, int(value)
 
 
 def _workgroup_size(given: object) -> tuple[int, ...]:

@@ -56,7 +56,9 @@ class Binding:
     """One argument of a kernel.
 
     `space` is "storage", "uniform" or "immediate" (which has no group or binding), and `access` is "read"
-    or "read_write". A binding that is not `used` may be left out of a dispatch.
+    or "read_write". A binding that is not `used` may be left out of a dispatch. `aliases` are the other
+    variables that a SPIR-V module declares on the same binding. Any of their names gives the buffer, which
+    may have the layout of any of them.
     """
 
     name: str | None
@@ -66,6 +68,7 @@ class Binding:
     access: str
     type: ShaderType | None
     used: bool
+    aliases: tuple[Binding, ...] = ()
 
     def __str__(self) -> str:
         """As WGSL would declare it."""
@@ -107,6 +110,7 @@ def bindings_of(signature: dict[str, Any]) -> tuple[Binding, ...]:
             access,
             row["type"] and convert(row["type"]),
             used,
+            tuple(binding(alias, used) for alias in row["aliases"]),
         )
 
     rows = [binding(row, True) for row in [*signature["bindings"], signature["immediate"]] if row]

@@ -30,6 +30,17 @@ def by_name(bindings: Sequence[Reflected]) -> dict[str, Reflected]:
     return {name_of(binding): binding for binding in bindings}
 
 
+def as_called(signature: Reflected, words: Sequence[str]) -> Reflected:
+    """The signature with each binding replaced by the alias, if any, that the NAME=VALUE words call it by."""
+    called = {re.split("[.=]", word)[0] for word in words}
+
+    def chosen(binding: Reflected) -> Reflected:
+        variable = next((one for one in (binding, *binding["aliases"]) if one["name"] in called), binding)
+        return {**variable, "writable": binding["writable"]}
+
+    return {**signature, "bindings": [chosen(binding) for binding in signature["bindings"]]}
+
+
 def used_by(signature: Reflected) -> dict[str, Reflected]:
     return by_name([*signature["bindings"], *filter(None, [signature["immediate"]])])
 

@@ -168,10 +168,10 @@ def bind(
     args: argparse.Namespace,
 ) -> Launch:
     """Give kernels the arguments of the command line. Bindings of one name share a buffer."""
-    from . import _kernel_arguments
+    from . import _binding_names, _kernel_arguments
 
     dev = kernels[0].device
-    signatures = [kernel._reflection for kernel in kernels]
+    signatures = [_binding_names.as_called(kernel._reflection, args.arguments) for kernel in kernels]
     limit = dev.limits.max_storage_binding_bytes
     arguments = _kernel_arguments.parse_arguments(signatures, args.arguments, cast=args.cast, max_bytes=limit)
     # The dispatches would say again what has been said of each file, or doubt padding that was added here.
