@@ -56,6 +56,24 @@ auto ask_pipeline(const PyKernel& self, Ask ask) {
   return without_gil([&] { return kernel.queue->use([&] { return ask(*kernel.compiled->pipeline); }); });
 }
 
+// What a kernel that reports bounds has left in its last binding.
+std::optional<nb::dict> out_of_bounds(const PyKernel& self, const nb::bytes& report) {
+  auto bytes = std::as_bytes(std::span(report.c_str(), report.size()));
+  auto found = ask_pipeline(self, [&](engine::Pipeline& pipeline) {
+    return shader::read_bounds_report(pipeline.checked_indices(), bytes);
+  });
+  if (!found) return std::nullopt;
+  nb::dict row;
+  row["variable"] = to_str(found->where.variable);
+  row["binding"] = found->where.binding;
+  row["space"] = to_str(found->where.space);
+  row["write"] = found->where.write;
+  row["index"] = found->index;
+  row["length"] = found->length;
+  row["thread"] = found->thread;
+  return row;
+}
+
 void bind_kernels(nb::module_& m) {
   nb::enum_<engine::Language>(m, "Language")
       .value("wgsl", engine::Language::wgsl)
@@ -68,15 +86,16 @@ void bind_kernels(nb::module_& m) {
           [](PyKernel* self, const PyDevice& device, engine::Language language, const nb::bytes& code,
              const std::optional<std::string>& entry, const shader::Constants& constants,
              const std::optional<std::string>& label, bool bounds_checks,
-             std::array<uint32_t, 3> workgroup_size, uint64_t workgroup_memory_bytes) {
+             std::array<uint32_t, 3> workgroup_size, uint64_t workgroup_memory_bytes, bool reports_bounds) {
             KernelRequest request{
-                language,       {code.c_str(), code.size()}, entry, constants, label, bounds_checks,
-                workgroup_size, workgroup_memory_bytes};
+                language,       {code.c_str(), code.size()}, entry,         constants, label, bounds_checks,
+                workgroup_size, workgroup_memory_bytes,      reports_bounds};
             auto kernel = without_gil([&] { return device.device->kernel(std::move(request)); });
             new (self) PyKernel{kernel, parameters_of(*kernel)};
           },
           "device"_a, "language"_a, "code"_a, "entry"_a.none(), "constants"_a, "label"_a.none(),
-          "bounds_checks"_a, "workgroup_size"_a, "workgroup_memory_bytes"_a)
+          "bounds_checks"_a, "workgroup_size"_a, "workgroup_memory_bytes"_a, "reports_bounds"_a = false)
+      .def("_out_of_bounds", out_of_bounds, "report"_a)
       .def("_label", [](const PyKernel& self) { return to_str(self.kernel->label); })
       .def("_signature", [](const PyKernel& self) { return describe(self.kernel->signature()); })
       .def("_native_code",

@@ -43,7 +43,7 @@ std::optional<TintMsl> unpack(Reader reader) {
 
 TintMsl WgslCompiler::to_msl(const WgslProgram& program, bool bounds_checks) {
   constexpr size_t kLongestHash = 64;  // which Dawn may put first
-  std::vector<std::string> blobs = cache_blobs(program, bounds_checks);
+  std::vector<std::string> blobs = cache_blobs(program, bounds_checks ? kChecked : kUnchecked);
   for (size_t i = 1; i < blobs.size(); i += 2) {
     for (size_t at = 0; at <= kLongestHash && at < blobs[i].size(); at += 4) {
       if (auto msl = unpack({std::string_view(blobs[i]).substr(at)})) return *msl;

@@ -51,6 +51,7 @@ DawnDevice& WgslCompiler::device(Purpose purpose) {
   }
   std::vector<const char*> toggles;
   if (purpose == kUnchecked) toggles.push_back("disable_robustness");
+  if (purpose == kInstrumentable) toggles = {"disable_robustness", "disable_symbol_renaming"};
   if (purpose == kValidation) toggles.push_back("use_spirv_1_4");
   if (!device) device = std::make_unique<DawnDevice>(adapter_, false, toggles);
   return *device;
@@ -61,11 +62,11 @@ void WgslCompiler::check(std::string_view source) {
   device(kChecked).parse(source);
 }
 
-std::vector<std::string> WgslCompiler::cache_blobs(const WgslProgram& program, bool bounds_checks) {
+std::vector<std::string> WgslCompiler::cache_blobs(const WgslProgram& program, Purpose purpose) {
   std::lock_guard lock(mutex_);
   std::vector<std::string> blobs;
   try {
-    device(bounds_checks ? kChecked : kUnchecked).compile(program, blobs);
+    device(purpose).compile(program, blobs);
   } catch (const Error& error) {
     if (error.kind != ErrorKind::device_lost) throw;
     fail(ErrorKind::compile, "the driver failed while compiling. ", error.what());
@@ -73,8 +74,8 @@ std::vector<std::string> WgslCompiler::cache_blobs(const WgslProgram& program, b
   return blobs;
 }
 
-TintSpirv WgslCompiler::to_spirv(const WgslProgram& program, bool bounds_checks) {
-  std::vector<std::string> blobs = cache_blobs(program, bounds_checks);
+TintSpirv WgslCompiler::to_spirv(const WgslProgram& program, Purpose purpose) {
+  std::vector<std::string> blobs = cache_blobs(program, purpose);
   for (size_t i = 1; i < blobs.size(); i += 2) {
     std::optional<TintSpirv> code = unpack(blobs[i]);
     if (!code) continue;
@@ -122,7 +123,7 @@ std::string WgslCompiler::native_code(const WgslProgram& program) {
   if (adapter_.backend != "vulkan") {
     fail(ErrorKind::unsupported, "native_code() is not available on Dawn's ", adapter_.backend, " backend.");
   }
-  std::vector<uint32_t> words = to_spirv(program, true).words;
+  std::vector<uint32_t> words = to_spirv(program, kChecked).words;
   return {reinterpret_cast<const char*>(words.data()), words.size() * 4};
 }
 

@@ -26,12 +26,16 @@ struct TintMsl {
 // Loads Dawn at the first call. Safe from any thread.
 class WgslCompiler {
  public:
+  // What Tint and the validator do is a setting of a whole Dawn device. Instrumentable code has no bounds
+  // checks, and keeps the shader's own names and types.
+  enum Purpose { kChecked, kUnchecked, kInstrumentable, kValidation, kPurposeCount };
+
   explicit WgslCompiler(Adapter adapter) : adapter_(std::move(adapter)) {}
 
   // Throws Tint's error, if the module has one.
   void check(std::string_view source);
 
-  TintSpirv to_spirv(const WgslProgram& program, bool bounds_checks);
+  TintSpirv to_spirv(const WgslProgram& program, Purpose purpose);
   TintMsl to_msl(const WgslProgram& program, bool bounds_checks);
 
   // Throws a compile error with the words of SPIRV-Tools' validator, which is inside Dawn, if it has any. It
@@ -44,12 +48,9 @@ class WgslCompiler {
   std::string native_code(const WgslProgram& program);
 
  private:
-  // What Tint and the validator do is a setting of the whole device.
-  enum Purpose { kChecked, kUnchecked, kValidation, kPurposeCount };
-
   DawnDevice& device(Purpose purpose);
   // What Dawn caches when it compiles the program: keys and values, alternating.
-  std::vector<std::string> cache_blobs(const WgslProgram& program, bool bounds_checks);
+  std::vector<std::string> cache_blobs(const WgslProgram& program, Purpose purpose);
 
   Adapter adapter_;
   // One compile at a time: Dawn answers with a live identical pipeline without making its code again.

@@ -20,6 +20,7 @@
 #include <vector>
 
 #include "drivers/adapter.h"
+#include "shader/bounds_checks.h"
 #include "shader/disk_cache.h"
 #include "shader/signature.h"
 
@@ -64,6 +65,8 @@ struct Source {
   std::string code;
   bool bounds_checks = true;
   shader::Signature signature;
+  // The signature ends with shader::bounds_report(), which the engine is to add to the code.
+  bool reports_bounds = false;
 };
 
 // MSL leaves to the host what WGSL and SPIR-V say in the shader.
@@ -88,6 +91,8 @@ class Pipeline : public Resource {
   virtual std::string native_code() = 0;
   // Any thread. What the driver says, if anything.
   virtual PipelineResources resources() { return {}; }
+  // What its bounds reports refer to.
+  virtual std::span<const shader::CheckedIndex> checked_indices() const { return {}; }
 };
 
 struct Range {
@@ -142,6 +147,7 @@ class Engine {
 
   std::string name;
   Adapter adapter;
+  bool reports_bounds = false;  // whether it can compile a Source that does
   std::vector<Language> languages;
   uint32_t copy_alignment = 1;
   bool controls_barriers = true;  // false if the API adds its own, whatever the commands say

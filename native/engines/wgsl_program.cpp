@@ -15,7 +15,8 @@ drivers::WgslProgram wgsl_program(const Source& source) {
                                      shader::to_double(*constant.value));
     }
   }
-  for (const shader::Binding& binding : signature.bindings) {
+  size_t declared = signature.bindings.size() - source.reports_bounds;
+  for (const shader::Binding& binding : std::span(signature.bindings).first(declared)) {
     WGPUBufferBindingType type = binding.space == shader::Space::uniform ? WGPUBufferBindingType_Uniform
                                  : binding.writable ? WGPUBufferBindingType_Storage
                                                     : WGPUBufferBindingType_ReadOnlyStorage;

@@ -19,6 +19,7 @@ shader::CacheKey key_of(const engine::Engine& engine, const engine::Source& sour
   const Adapter& adapter = engine.adapter;
   std::string options = concat(static_cast<int>(source.language), " ", int{source.bounds_checks}, " ",
                                signature.workgroup_memory_bytes);
+  if (source.reports_bounds) options += " reports bounds";
   for (uint32_t size : signature.workgroup_size) options += concat(" ", size);
   for (const shader::Override& constant : signature.overrides)
     options += constant.value ? concat(" ", std::bit_cast<uint64_t>(shader::to_double(*constant.value)), ":",

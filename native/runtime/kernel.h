@@ -16,6 +16,7 @@ struct KernelRequest {
   bool bounds_checks = true;
   std::array<uint32_t, 3> workgroup_size{};  // these two are for MSL
   uint64_t workgroup_memory_bytes = 0;
+  bool reports_bounds = false;  // as in engine::Source
 };
 
 // Shared by every kernel made from the same request, whatever its label.

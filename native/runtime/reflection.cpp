@@ -67,8 +67,13 @@ std::shared_ptr<const engine::Source> reflect(Queue& queue, KernelRequest& reque
   }
   shader::Signature signature = signature_of(engine, request);
   if (!request.label) request.label = signature.entry;
+  if (request.reports_bounds) {
+    if (!engine.reports_bounds) fail(ErrorKind::unsupported, "only the vulkan engine checks bounds.");
+    signature.bindings.push_back(shader::bounds_report());
+  }
   auto source = std::make_shared<const engine::Source>(
-      engine::Source{request.language, std::move(request.code), request.bounds_checks, std::move(signature)});
+      engine::Source{request.language, std::move(request.code), request.bounds_checks, std::move(signature),
+                     request.reports_bounds});
   check_limits(*source, queue.adapter.limits);
   if (source->signature.gathers_matrix_from_vec3 && queue.adapter.name.starts_with("llvmpipe")) {
     fail(ErrorKind::unsupported,

@@ -13,6 +13,8 @@ target_sources(gpulane_shader PRIVATE
   packing.cpp
   selection.cpp
   spirv/aliases.cpp
+  spirv/bounds_checks.cpp
+  spirv/bounds_report.cpp
   spirv/capability_names.cpp
   spirv/constants.cpp
   spirv/editor.cpp

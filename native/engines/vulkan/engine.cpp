@@ -17,6 +17,7 @@ class VulkanEngine final : public Engine {
         supplies_(vk_, allocator_),
         compiler_(physical.adapter) {
     name = "vulkan";
+    reports_bounds = true;
     adapter = physical.adapter;
     if (!vk_.timestamp_bits) std::erase(adapter.features, "timestamp-query");
     cheap_timers = adapter.kind != "software";  // lavapipe wakes its rasterizer for each timestamp

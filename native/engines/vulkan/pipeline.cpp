@@ -32,6 +32,12 @@ Specialization specialize(const shader::Signature& signature) {
   return out;
 }
 
+drivers::WgslCompiler::Purpose tint_mode(const Source& source) {
+  using drivers::WgslCompiler;
+  if (source.reports_bounds) return WgslCompiler::kInstrumentable;
+  return source.bounds_checks ? WgslCompiler::kChecked : WgslCompiler::kUnchecked;
+}
+
 double number_of(const VkPipelineExecutableStatisticKHR& statistic) {
   switch (statistic.format) {
     case VK_PIPELINE_EXECUTABLE_STATISTIC_FORMAT_BOOL32_KHR:
@@ -54,7 +60,7 @@ VulkanPipeline::VulkanPipeline(const Context& vk, Layout& layout, drivers::WgslC
   if (!warm) {
     drivers::TintSpirv tint;
     if (source_->language == Language::wgsl)
-      tint = compiler.to_spirv(wgsl_program(*source_), source_->bounds_checks);
+      tint = compiler.to_spirv(wgsl_program(*source_), tint_mode(*source_));
     cached.assign(kSectionCount, "");
     cached[kCode].assign(reinterpret_cast<const char*>(tint.words.data()), tint.words.size() * 4);
     cached[kSubgroupSize].assign(reinterpret_cast<const char*>(&tint.subgroup_size), sizeof subgroup_size_);
@@ -108,6 +114,10 @@ void VulkanPipeline::prepare(drivers::WgslCompiler* validator) {
     points.push_back({binding.group, from_tint ? rank : binding.binding});
   }
   shader::flatten_bindings(words_, points);
+  if (source_->reports_bounds) {
+    checked_ = shader::add_bounds_checks(words_, entry_, static_cast<uint32_t>(points.size() - 1),
+                                         vk_.features.robustness.robustBufferAccess2);
+  }
 
   choose_subgroups(std::ranges::count(module.capabilities, shader::kCooperativeMatrixCapability));
 }

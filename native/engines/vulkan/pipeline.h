@@ -14,6 +14,7 @@ class VulkanPipeline final : public Pipeline {
   VkPipeline handle() const { return handle_; }
   std::string native_code() override { return code_; }
   PipelineResources resources() override;
+  std::span<const shader::CheckedIndex> checked_indices() const override { return checked_; }
 
   Layout& layout;
 
@@ -28,6 +29,7 @@ class VulkanPipeline final : public Pipeline {
   std::string code_;             // as it was compiled or given
   std::vector<uint32_t> words_;  // with the bindings of `layout`
   std::string entry_;
+  std::vector<shader::CheckedIndex> checked_;
   uint32_t subgroup_size_ = 0;  // 0 leaves it to the driver
   VkPipelineShaderStageCreateFlags stage_flags_ = 0;
   Handle<VkPipeline> handle_;
