@@ -23,6 +23,9 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - run: bash .ci/run
+        env:
+          # A variable of the repository: the index that has PyTorch's CPU builds.
+          PIP_EXTRA_INDEX_URL: ${{ vars.PYTORCH_CPU_INDEX_URL }}
 
   conformance:
     name: conformance (${{ matrix.os }}, ${{ matrix.engine }})

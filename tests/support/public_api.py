@@ -9,7 +9,7 @@ from pathlib import Path
 
 SNAPSHOT = Path(__file__).parents[1] / "public_api.txt"
 MODULES = ("gpulane", "gpulane.kernels", "gpulane.prometheus", "gpulane.ray")
-PROTOCOLS = ("__await__", "__enter__", "__getitem__", "__len__")
+PROTOCOLS = ("__await__", "__dlpack__", "__dlpack_device__", "__enter__", "__getitem__", "__len__")
 # Only these are made by calling their class.
 CONSTRUCTED = ("Device", "Runner", "Sweep", "Variant", "Collector")
 

@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._errors import ArgumentError
+from . import dlpack
 from .item_types import SCALAR_TYPES as SCALAR_TYPES
+from .item_types import is_bfloat16_bits
 from .item_types import item_type as item_type
 from .values import Reading, describe, refuse, whole
 
 Shape = tuple[int, ...]
 DType = np.dtype[Any]
 
-_DLPACK_HOST_DEVICES = (1, 3, 11)  # the CPU, and memory pinned by CUDA or ROCm
 _MOST_AXES = 32
 
 
@@ -34,9 +35,7 @@ def _sharing_memory(given: Any, name: str) -> NDArray[Any]:
             raise refuse(name, given, "a host array. Device buffers are bound to dispatches")
         try:
             if hasattr(given, "__dlpack__"):
-                if given.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES:
-                    raise ValueError("it is not in host memory")
-                return np.from_dlpack(given)
+                return dlpack.host_array(given)
             if hasattr(given, "__array_interface__") or hasattr(given, "__array__"):
                 return np.asarray(given)
             return np.asarray(memoryview(given))
@@ -72,7 +71,11 @@ def _copy(array: NDArray[Any], dtype: DType) -> NDArray[Any]:
 
 def _check_form(array: NDArray[Any], name: str, shape: Shape, dtype: DType, *, short: bool) -> NDArray[Any]:
     if array.dtype != dtype:
-        raise ArgumentError(f"{name} has the dtype {array.dtype}; expected {dtype}. Arrays are never cast.")
+        bits = is_bfloat16_bits(array.dtype)
+        if not (bits and dtype.name == "bfloat16"):  # which is ml_dtypes' type for the same bits
+            given = "bfloat16" if bits else array.dtype
+            raise ArgumentError(f"{name} has the dtype {given}; expected {dtype}. Arrays are never cast.")
+        array = array.view(dtype)
     short = short and len(shape) == array.ndim > 0
     if array.shape != shape and not (short and array.shape[1:] == shape[1:] and len(array) < shape[0]):
         fewer = ", or fewer along the first axis" if short else ""

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from .. import _core
 from .._errors import ArgumentError
-from . import arrays
+from . import arrays, dlpack
 from .values import describe, refuse
 
 if TYPE_CHECKING:
@@ -134,6 +134,21 @@ class Buffer(Shaped):
         """Replace the contents with an array of the same shape and dtype, which may be reused at once."""
         source = arrays.conform(array, "The array to write", self._shape, self._dtype)
         self._device._core.write(self, arrays.contiguous(source))
+
+    def __dlpack__(
+        self,
+        *,
+        stream: None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Return a DLPack capsule of a copy in host memory. Raises BufferError for `copy=False`."""
+        return dlpack.export(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        """Return DLPack's name for the CPU, where `__dlpack__` puts its copy."""
+        return dlpack.CPU
 
 
 class GraphBuffer(Shaped):

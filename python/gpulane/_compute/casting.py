@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import ArgumentError
-from .item_types import kind_of
+from .item_types import is_bfloat16_bits, kind_of
 
 
 def convert(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -21,7 +21,9 @@ def convert(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
         return array
     if kind_of(array.dtype) not in "biufO":
         raise ArgumentError(f"{array.dtype} cannot be converted to {dtype}.")
-    if array.dtype.isbuiltin != 1 and array.dtype.itemsize <= 2:  # such as bfloat16
+    if is_bfloat16_bits(array.dtype):
+        array = np.asarray(array.astype(np.uint32) << np.uint32(16)).view(np.float32)
+    elif array.dtype.isbuiltin != 1 and array.dtype.itemsize <= 2:  # such as bfloat16
         array = array.astype(np.float32)
     with np.errstate(all="ignore"):
         if dtype.kind == "f":
@@ -43,7 +45,7 @@ def convert(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 def rounded_integer(array: NDArray[Any], converted: NDArray[Any]) -> int | None:
     """The first integer of `array` that its conversion to floats has changed, if there is one."""
-    if array.dtype.kind not in "iu" or converted.dtype.kind != "f":
+    if array.dtype.kind not in "iu" or is_bfloat16_bits(array.dtype) or converted.dtype.kind != "f":
         return None
     with np.errstate(all="ignore"):
         changed = np.atleast_1d(array)[np.atleast_1d(converted.astype(array.dtype) != array)]

@@ -19,11 +19,19 @@ SCALAR_TYPES = {
     for name, scalar in _core.ScalarType.__members__.items()
     if name != "bool"
 }
+# NumPy has no bfloat16, so a tensor of it arrives as its bits, with a mark. The dtype equals uint16.
+BFLOAT16_BITS = np.dtype(np.uint16, metadata={"bits_of": "bfloat16"})
 _MOST_FIELDS = 1 << 18
+
+
+def is_bfloat16_bits(dtype: np.dtype[Any]) -> bool:
+    return dtype.metadata is not None and dtype.metadata == BFLOAT16_BITS.metadata and dtype == BFLOAT16_BITS
 
 
 def kind_of(dtype: np.dtype[Any]) -> str:
     """NumPy's letter for the kind of number, also for ml_dtypes' types, which NumPy files under "V"."""
+    if is_bfloat16_bits(dtype):
+        return "f"
     if dtype.kind != "V" or issubclass(dtype.type, np.void):
         return dtype.kind
     return (
@@ -36,9 +44,15 @@ def is_padding(name: str) -> bool:
     return name.startswith("_") or name.lower().startswith("pad")
 
 
-@functools.lru_cache(maxsize=256)
 def item_type(dtype: np.dtype[Any]) -> _core.ItemType:
     """The core's form of `dtype`. Raises ArgumentError for one that cannot go on a device."""
+    if is_bfloat16_bits(dtype):  # which the cache would take for uint16
+        return _core.ItemType("bfloat16", "f", 2, False, [], [])
+    return _item_type(dtype)
+
+
+@functools.lru_cache(maxsize=256)
+def _item_type(dtype: np.dtype[Any]) -> _core.ItemType:
     with Reading("dtype", dtype):
         runs = list(itertools.islice(_runs(dtype, 0, False), _MOST_FIELDS + 1))
         if len(runs) > _MOST_FIELDS:

@@ -56,8 +56,17 @@ def _conformance_passes(env: dict[str, str]) -> list[Pass]:
     return passes
 
 
+def _install_pytorch() -> None:
+    try:
+        venv.ensure("pytorch")
+    except Failure:
+        left_out("the test with PyTorch", "pip finds no CPU build: name its index in PIP_EXTRA_INDEX_URL")
+
+
 def run(arguments: list[str]) -> None:
     env = environment()
+    if not arguments or any("pytorch" in word for word in arguments):  # it is large
+        _install_pytorch()
     if arguments:
         call(venv.PYTHON, "-m", "pytest", *arguments, env=env)
     else:

@@ -60,3 +60,14 @@ def bounds(dev: gpulane.Device) -> None:
     dev.run(kernel, {"y": y[1]}, threads=3 * 64)
     wanted[1] = 7
     expect_equal("A buffer after stores past the end of its second row", y.read(), wanted)
+
+
+@device_check("dlpack")
+def dlpack(dev: gpulane.Device) -> None:
+    x = random_words(1000)
+    y = dev.zeros(x.shape, x.dtype)
+    dev.run(mix_kernel(dev), {"x": dev.upload(x), "y": y, "key": 1}, threads=y.size)
+    exported = np.from_dlpack(y)
+    y.write(x)
+    dev.synchronize()
+    expect_equal("An exported copy, after a write to its buffer", exported, mixed(x, 1))
