@@ -65,12 +65,13 @@ struct Binder {
     shader::HostLayout host{*view.item, given.bytes, view.row_bytes};
     if (auto mismatch = shader::layout_mismatch(type_for(binding, host), host)) refuse(binding, *mismatch);
 
-    uint64_t least = round_up(type.size, 4);
+    uint64_t least = round_up(std::max(type.size, binding.viewed_bytes), 4);
     uint64_t bytes = type.runtime_sized() && given.bytes ? round_up(given.bytes, 4) : least;
     check_size(binding, bytes);
     if (given.bytes == 0) return placer.place_stand_in(least);
     if (bytes < least)
-      refuse(binding, "holds ", given.bytes, " bytes, but ", quote(type.name), " needs at least ", least);
+      refuse(binding, "holds ", given.bytes, " bytes, but ",
+             binding.viewed_bytes ? "the shader's view of it" : quote(type.name), " needs at least ", least);
 
     const Limits& limits = queue.adapter.limits;
     uint32_t alignment =

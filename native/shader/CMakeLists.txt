@@ -26,6 +26,7 @@ target_sources(gpulane_shader PRIVATE
   spirv/validation_copy.cpp
   types.cpp
   wgsl/arithmetic.cpp
+  wgsl/buffer_views.cpp
   wgsl/builtins.cpp
   wgsl/evaluate.cpp
   wgsl/layout.cpp

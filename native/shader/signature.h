@@ -57,6 +57,8 @@ struct Binding {
   TypePtr type;
   // SPIR-V's other variables on the same binding, which see its buffer as other types.
   std::vector<Binding> aliases;
+  // For WGSL's untyped `buffer`: the size of the largest type that the shader views it as.
+  uint64_t viewed_bytes = 0;
 };
 
 using Constant = std::variant<int64_t, uint64_t, double>;

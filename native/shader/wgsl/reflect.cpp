@@ -3,6 +3,7 @@
 #include "shader/selection.h"
 #include "shader/types.h"
 #include "shader/wgsl.h"
+#include "shader/wgsl/buffer_views.h"
 #include "shader/wgsl/matrix_loads.h"
 #include "shader/wgsl/resolver.h"
 
@@ -32,6 +33,7 @@ class Reflection {
 
     read_overrides(constants);
     read_workgroup_size(at(function));
+    largest_views_ = largest_views(module_, resolver_, function);
     for (uint32_t variable : all(Kind::variable)) read_variable(variable);
     sort_bindings(signature_);
     read_subgroup_size(at(function));
@@ -149,6 +151,7 @@ class Reflection {
       fault_at(variable.begin, quote(variable.space), " is not an address space for a kernel's variable");
     }
     binding.type = resolver_.variable_type(index);
+    if (binding.type->runtime_sized()) binding.viewed_bytes = largest_views_[index];
     if (binding.space != Space::storage && binding.type->runtime_sized()) {
       fault_at(variable.begin, "only a storage buffer may hold a runtime-sized array");
     }
@@ -180,6 +183,7 @@ class Reflection {
   Module module_;
   Resolver resolver_;
   std::vector<bool> used_;
+  std::map<uint32_t, uint64_t> largest_views_;
   Signature signature_;
 };
 
