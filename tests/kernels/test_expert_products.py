@@ -90,7 +90,7 @@ def test_a_token_that_is_not_finite_spoils_no_other(dev, family):
 def test_weights_are_cut_to_fit_a_binding(dev, family, monkeypatch, count, n, limit):
     monkeypatch.setattr(_limits, "binding_bytes", lambda dev: limit)
     layer = Layer.random(dev, "Q4_K", count, n, 512)
-    sizes = [buffer.nbytes for shard in layer.weights._shards for buffer in shard.buffers.values()]
+    sizes = [shard.buffer.nbytes for shard in layer.weights._shards]
     assert max(sizes) <= limit < sum(sizes)
     check(layer, normal(4, 512), random_ids(4, 3, count), variant=family)
 

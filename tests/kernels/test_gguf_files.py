@@ -45,8 +45,9 @@ def test_a_readers_tensor_is_taken_as_it_is(dev, model):
         assert_close(got, experts.product(dequantized(GATE, "Q4_K"), x, ids))
     with pytest.raises(gpulane.ArgumentError, match=r"ffn_gate_exps.weight' is Q4_K, but kind is Q8_0"):
         kernels.upload_experts(dev, gate, "Q8_0")
-    with pytest.raises(gpulane.ArgumentError, match="'F32' is unsupported"):
+    with pytest.raises(gpulane.ArgumentError, match=r"float32\[4, 256\]; expected uint8\[experts, N"):
         kernels.upload_experts(dev, router)
+    assert_close(kernels.linear(kernels.upload_weights(dev, router), x), x.astype(np.float64) @ ROUTER.T)
 
 
 def test_the_example_computes_the_layer(model):

@@ -42,8 +42,8 @@ def test_the_bytes_may_be_strided_and_are_left_alone(dev, weights):
 @pytest.mark.parametrize(
     ("raw", "kind", "message"),
     [
-        (RAW, "Q6_K", "'Q6_K' is unsupported.*Q4_K, Q8_0, Q5_0"),
-        (RAW, gguf.GGMLQuantizationType.F16, "'F16' is unsupported"),
+        (RAW, "Q2_K", "'Q2_K' is unsupported.*Q4_K, Q5_0, Q5_K"),
+        (RAW, gguf.GGMLQuantizationType.IQ4_XS, "'IQ4_XS' is unsupported"),
         (RAW, None, "None is unsupported"),
         (RAW, "Q4_K", "row length of 68 bytes.*144 bytes.*multiple of its 256"),
         (RAW[..., :-1], "Q8_0", "row length of 67 bytes.*34 bytes"),
@@ -104,7 +104,7 @@ def test_a_refused_operation_records_nothing(dev, weights):
 
 def test_tensors_that_do_not_make_a_layer(dev, weights):
     gate_up = Layer.random(dev, "Q8_0", 3, 128, 64).weights
-    with pytest.raises(ArgumentError, match=r"N=8.*K is 64.*3 of N=128"):
+    with pytest.raises(ArgumentError, match=r"N=8.*K is 64.*3 experts, N=128"):
         kernels.feed_forward(weights, weights, X, IDS, normal(2, 2))
     with pytest.raises(ArgumentError, match=r"router_weights has the shape \(2,\)"):
         kernels.feed_forward(gate_up, weights, X, IDS, normal(2))

@@ -1,11 +1,9 @@
-"""The text of the shipped kernels: its unrolling, and the key that saved tunings have for it."""
-
-import types
+"""The text of the shipped kernels: its unrolling, its options, and joining several."""
 
 import pytest
 
 import gpulane
-from gpulane.kernels import _product, _source, _variants
+from gpulane.kernels import _source
 
 LOOP = "for (var i = 0u; i < N; i++) {  // unroll\n  sum += i;\n}\n"
 
@@ -31,39 +29,15 @@ def test_a_mark_that_cannot_be_followed_is_an_error(old, new, cause):
         _source.unroll(LOOP.replace(old, new), {"N": 2})
 
 
-def adapter(features, sizes, *matrices):
-    limits = types.SimpleNamespace(
-        max_workgroup_threads=1024, max_workgroup_size=(1024,) * 3, max_workgroup_memory_bytes=49152
+def test_options_nest():
+    text = "a\n#if A\nb\n#if !B\nc\n#else\nd\n#endif\n#else\ne\n#endif\nf\n"
+    kept = {flags: "".join(_source.keep_chosen(text, flags).split()) for flags in ("", "A", "B", "AB")}
+    assert kept == {"": "aef", "A": "abcf", "B": "aef", "AB": "abdf"}
+
+
+def test_numbering_renames_a_shaders_own_names_and_no_member():
+    text = "struct S {\n  x: f32,\n}\n@group(0) @binding(1) var<uniform> x: S;\nfn f() { _ = x.x + max; }\n"
+    assert _source.numbered(text, 2) == (
+        "struct S_2 {\n  x: f32,\n}\n@group(0) @binding(33) var<uniform> x_2: S_2;\n"
+        "fn f_2() { _ = x_2.x + max; }\n"
     )
-    return types.SimpleNamespace(
-        features=frozenset(features),
-        min_subgroup_size=sizes[0],
-        max_subgroup_size=sizes[1],
-        subgroup_matrices=tuple(gpulane.SubgroupMatrixConfig(*config) for config in matrices),
-        limits=limits,
-    )
-
-
-ADAPTERS = [
-    adapter([], (None, None)),
-    adapter(["subgroups", "subgroup-matrix", "shader-f16"], (32, 32), ("f16", "f32", 16, 16, 16)),
-    adapter(["subgroups", "subgroup-matrix"], (32, 64), ("f32", "f32", 8, 8, 8)),
-]
-# What version 0.1.0 computes. Together these cover every file of the products.
-RELEASED_DIGESTS = [
-    (0, "F16", "broadcast", 33, "a68c2a3e2dde6f16ad0aec6c"),
-    (0, "Q8_0", "broadcast", 256, "c1107a467c00e8098e7ccd80"),
-    (1, "F16", "broadcast", 64, "06c4f40b7654fc79f68a4984"),
-    (1, "Q4_K", "geglu", 256, "c381e9615f509f72d98f6480"),
-    (2, "Q5_0", "broadcast", 256, "cc3d7e926053d259411fa335"),
-]
-
-
-@pytest.mark.parametrize(("index", "kind", "activations", "k", "digest"), RELEASED_DIGESTS)
-def test_tunings_that_a_release_saved_still_apply(index, kind, activations, k, digest):
-    """Any change to the kernels' text, even to a comment, makes users' saved tunings stale."""
-    dev, problem = (
-        types.SimpleNamespace(adapter=ADAPTERS[index]),
-        _variants.Problem(kind, activations, 4, 64, k, 4, 2),
-    )
-    assert _product.sweep(dev, problem)._source_digest().startswith(digest)

@@ -41,5 +41,31 @@ def test_the_layer_and_the_dense_product_can_be_tuned(dev):
     x, a = normal(4, 64), normal(9, 64).astype(np.float16)
     results = kernels.tune_feed_forward(gate_up.weights, down.weights, x, random_ids(4, 2, 3), budget_s=0.002)
     results += (kernels.tune_matmul_f16(dev, a, a, budget_s=0.002),)
+    results += (kernels.tune_linear(Layer.dense(dev, "Q8_0", 12, 64).weights, x, budget_s=0.002),)
     assert {trial.status for result in results for trial in result.trials} == {"ok"}
-    assert len({result.path for result in results}) == 3
+    assert len({result.path for result in results}) == 4
+
+
+def test_a_tuning_that_the_first_release_saved_still_applies(dev, engine, tmp_path):
+    """It has that release's name and shape, and the digest of kernels that have changed since."""
+    shape = {
+        "kind": "Q8_0",
+        "activations": "broadcast",
+        "experts": 3,
+        "n": 52,
+        "k": 64,
+        "tokens": 8,
+        "used": 2,
+    }
+    sweep = gpulane.Sweep("gpulane.kernels", [gpulane.Variant("tiles-wide", "the old text")], shape=shape)
+    with gpulane.Device(engine=engine, allow_software=True, cache_dir=tmp_path / "cache") as own:
+        layer = Layer.random(own, "Q8_0", 3, 52, 64)
+
+        def build(candidate):
+            rec = own.recorder()
+            out = rec.output("y", (1, 1, 52), np.float32)
+            kernels.record_expert_matmul(rec, layer.weights, normal(1, 64), [[0]], out=out, variant="rows")
+            return rec.build()
+
+        gpulane.autotune(own, sweep, build=build, budget_s=0.001)
+        assert variant_recorded(layer, 7) == "tiles-wide" != variant_recorded(layer, 9)

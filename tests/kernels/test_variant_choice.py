@@ -6,7 +6,7 @@ import pytest
 
 import gpulane
 from gpulane import kernels
-from gpulane.kernels import _product, _source, _variants
+from gpulane.kernels import _product, _variants
 from support import experts
 from support.experts import Layer, assert_close, normal, random_ids
 
@@ -57,7 +57,7 @@ def test_the_subgroup_size_may_differ_from_the_guess(dev, monkeypatch, variant, 
 def test_workgroup_memory_is_counted_rightly(dev):
     problem = _variants.Problem("Q8_0", "broadcast", 1, 1, 32, 1, 1)
     for one in _variants.usable(dev.adapter).values():
-        source = _source.assemble(_product._files(problem, one), one.sizes, one.header)
+        source = _product.Product("", problem, one).source({})
         assert dev.kernel(source, entry="main").workgroup_memory_bytes == one.memory_bytes, one.name
 
 
@@ -71,4 +71,4 @@ def test_other_gpus_matrices_are_valid_wgsl(dev, driver, config):
     problem = _variants.Problem("Q4_K", "geglu", 1, 1, 256, 1, 1)
     one = _variants.named(as_gpu(dev, config), "matrix")
     with pytest.raises(gpulane.CompileError, match="not supported by the device"):
-        dev.kernel(_source.assemble(_product._files(problem, one), one.sizes, one.header), entry="main")
+        dev.kernel(_product.Product("", problem, one).source({}), entry="main")

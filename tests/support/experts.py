@@ -9,7 +9,9 @@ import pytest
 from gpulane import kernels
 
 KINDS = ("Q4_K", "Q8_0", "Q5_0")
-FAMILIES = ("portable", "matvec", "tiles", "matrix", "lockstep", "registers")
+FLOAT_KINDS = ("F32", "F16", "BF16")
+EVERY_KIND = (*KINDS, "Q6_K", "Q5_K", "Q4_0", "MXFP4", "IQ4_NL", "Q3_K", *FLOAT_KINDS)
+FAMILIES = ("portable", "matvec", "tiles", "matrix", "lockstep", "registers", "rows")
 VARIANTS = (
     *FAMILIES,
     "portable-wide",
@@ -28,10 +30,16 @@ def random_blocks(kind, experts, n, k, *, scale=0.002, seed=0):
     """Every field random, with finite f16 scales of either sign."""
     rng = np.random.default_rng(seed)
     weights, size = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[kind]]
+    if kind in FLOAT_KINDS:
+        values = rng.normal(0, 20 * scale, (experts, n, k)).astype(np.float32)
+        return gguf.quantize(values, gguf.GGMLQuantizationType[kind]).view(np.uint8)
     blocks = rng.integers(0, 256, (experts, n, k // weights, size), np.uint8)
-    factors = 2 if kind == "Q4_K" else 1
-    scales = rng.uniform(-scale, scale, (*blocks.shape[:3], factors))
-    blocks[..., : 2 * factors] = scales.astype("<f2").view(np.uint8)
+    if kind == "MXFP4":
+        blocks[..., 0] = 128 + round(np.log2(scale)) + blocks[..., 0] % 4
+    else:
+        fields = {"Q4_K": slice(4), "Q5_K": slice(4), "Q6_K": slice(208, 210), "Q3_K": slice(108, 110)}
+        scales = blocks[..., fields.get(kind, slice(2))].view("<f2")
+        scales[:] = rng.uniform(-scale, scale, scales.shape)
     return blocks.reshape(experts, n, k // weights * size)
 
 
@@ -39,13 +47,18 @@ def random_blocks(kind, experts, n, k, *, scale=0.002, seed=0):
 class Layer:
     """A tensor on the device, and the same in float64."""
 
-    weights: kernels.ExpertWeights
+    weights: kernels.ExpertWeights | kernels.Weights
     exact: np.ndarray
 
     @classmethod
     def random(cls, dev, kind, experts, n, k, **options):
         raw = random_blocks(kind, experts, n, k, **options)
         return cls(kernels.upload_experts(dev, raw, kind), dequantized(raw, kind))
+
+    @classmethod
+    def dense(cls, dev, kind, n, k, **options):
+        raw = random_blocks(kind, 1, n, k, **options)[0]
+        return cls(kernels.upload_weights(dev, raw, kind), dequantized(raw, kind))
 
 
 def dequantized(raw, kind):

@@ -34,8 +34,18 @@ def tuned(
     the winner must be among them. A stale or damaged file gives None, with a TuningWarning.
     """
     slot = _slot(dev, sweep, store)
-    record = slot.load() if slot else None
-    if slot is None or record is None or record.best is None:
+    return _winner(slot, sweep) if slot else None
+
+
+def tuned_for_any_source(dev: gpulane.Device, sweep: Sweep) -> Candidate | None:
+    """As `tuned`, for a sweep whose variants have been rewritten but keep their names and their ways."""
+    slot = _slot(dev, sweep, None)
+    return _winner(slot.for_saved_source(), sweep) if slot else None
+
+
+def _winner(slot: Slot, sweep: Sweep) -> Candidate | None:
+    record = slot.load()
+    if record is None or record.best is None:
         return None
     if not sweep._allows(record.best):
         report(f"The tuning file {slot.path} is stale: its winner, {record.best}, is not in the sweep.")

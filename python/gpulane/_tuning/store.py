@@ -93,6 +93,18 @@ class Slot:
             self._report_stale()
         return record
 
+    def for_saved_source(self) -> Slot:
+        """The slot of a file whose key differs from this one only in its source, or else this slot."""
+        for path in sorted(self.path.parent.glob(f"{self._prefix}*.json")):
+            try:
+                record = _read(path)
+            except _Unusable as problem:
+                report(f"The tuning file {path} {problem}. It is ignored; tune {self.key.name!r} again.")
+                continue
+            if record and dataclasses.replace(record.key, source=self.key.source) == self.key:
+                return Slot(path.parent, record.key)
+        return self
+
     def _difference(self, other: Key) -> str:
         ours, theirs = dataclasses.asdict(self.key), dataclasses.asdict(other)
         names = [name for name in ours if ours[name] != theirs[name]]

@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 
 import gpulane
 
-from . import _direct, _limits, _operands, _product
+from . import _direct, _limits, _operands, _tokens
+from ._choice import choose
 from ._operands import OnDevice, Operand
+from ._product import Product
 from ._variants import Problem
 from ._weights import Shard
 
@@ -37,19 +39,19 @@ def record_matmul_f16(
     """Record `matmul_f16`, and return `out`, or else the result in a new scratch buffer."""
     dev = _operands.instance("rec", rec, gpulane.Recorder).device
     problem, operands = checked(a, b)
-    chosen = _product.choose(dev, problem, variant)
+    chosen = choose(dev, problem, variant)
     out = _operands.result(rec, out, (problem.tokens, problem.n), "[M, N]")
     if out.size == 0:
         return out
     # As bytes, so that a device without shader-f16 can bind them.
     a, b = (_operands.on_device(rec, operand).view(np.uint8) for operand in operands.values())
     shards = [
-        Shard(range(1), range(run.start, run.stop), {"weights": b[run].reshape(-1)})
+        Shard(range(1), range(run.start, run.stop), b[run].reshape(-1))
         for run in _limits.passes(dev, problem.n, [2 * problem.k])
     ]
-    for run in _limits.passes(dev, problem.tokens, [2 * problem.k, 4 * problem.n]):
-        buffers = {"x": a[run].reshape(-1), "out": out[run]}
-        _product.record_product(rec, problem, chosen, shards, buffers, "matmul")
+    product = Product("matmul", problem, chosen, shards, dense=True, x_f16=True)
+    for run in _tokens.runs(dev, problem.tokens, None, [2 * problem.k, 4 * problem.n]):
+        product.record(rec, run, {"x": a[run.rows].reshape(-1), "out": out[run.rows]})
     return out
 
 

@@ -48,7 +48,7 @@ class RecentGraphs:
         """As `build`. `options` stands for all that `record` depends on, apart from the shapes."""
         if len(host_inputs(operands)) < len(operands):  # keeping it would keep the caller's buffers alive
             return build(dev, record, operands)
-        key = (options, *(value.shape for value in operands.values()))
+        key = (options, *((name, value.shape) for name, value in operands.items()))
         graph = self._graphs.get(key)
         if graph is None:
             graph = build(dev, record, operands)

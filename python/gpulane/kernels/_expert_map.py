@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import gpulane
 
-from . import _direct, _operands, _source
+from . import _direct, _operands, _source, _tokens
 from ._limits import MAX_EXPERTS, ceil_div, grid
 from ._operands import OnDevice
 
@@ -52,17 +52,32 @@ def record_expert_map(
     rec: gpulane.Recorder, ids: ArrayLike | OnDevice, *, experts: int, out: ExpertMap[OnDevice] | None = None
 ) -> ExpertMap[OnDevice]:
     """Record `expert_map`, and return `out`, or else a map in new scratch buffers."""
-    dev, experts = _operands.instance("rec", rec, gpulane.Recorder).device, _expert_count(experts)
+    _operands.instance("rec", rec, gpulane.Recorder)
+    experts = _expert_count(experts)
     checked = _operands.expert_ids(ids, experts)
     given = {} if out is None else vars(_operands.instance("out", out, ExpertMap))
-    slots = checked.size
     results = {
         name: _operands.result(rec, given.get(name), (n,), "its length", name=f"out.{name}", dtype=np.uint32)
-        for name, n in _lengths(experts, slots).items()
+        for name, n in _lengths(experts, checked.size).items()
+    }
+    return record_map(rec, _operands.on_device(rec, checked), experts, _tokens.whole(len(checked)), results)
+
+
+def record_map(
+    rec: gpulane.Recorder,
+    ids: OnDevice,
+    experts: int,
+    run: _tokens.Run,
+    results: Mapping[str, OnDevice] | None = None,
+) -> ExpertMap[OnDevice]:
+    """The map of one run's live tokens, whose ids these are."""
+    dev, slots = rec.device, ids.size
+    results = results or {
+        name: rec.scratch((n,), np.uint32, zero=False) for name, n in _lengths(experts, slots).items()
     }
     arguments = {
-        "sizes": {"slots": slots, "experts": experts},
-        "ids": _operands.on_device(rec, checked),
+        "shape": {**run.fields, "used": ids.shape[1], "experts": experts},
+        "ids": ids,
         "tally": rec.scratch((experts + 1,), np.uint32),
         "ranks": rec.scratch((slots,), np.uint32, zero=False),
         **results,

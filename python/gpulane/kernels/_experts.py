@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 import gpulane
 from gpulane import ArgumentError
 
-from . import _direct, _limits, _operands, _product
-from ._expert_map import record_expert_map
+from . import _activation, _direct, _operands, _tokens
+from ._choice import choose
+from ._expert_map import record_map
 from ._formats import FORMATS
 from ._operands import OnDevice, Operand
+from ._product import Product
 from ._variants import Problem, Variant
 from ._weights import ExpertWeights, weights_on
 
@@ -44,12 +46,12 @@ def checked(
 
 
 def record_routing(
-    rec: gpulane.Recorder, ids: OnDevice, experts: int, *chosen: Variant
+    rec: gpulane.Recorder, ids: OnDevice, experts: int, run: _tokens.Run, *chosen: Variant
 ) -> list[dict[str, OnDevice]]:
     """For each variant, the buffers that lead it to its experts. Grouped variants share one map."""
     grouped = {}
     if any(variant.grouped for variant in chosen):
-        found = record_expert_map(rec, ids, experts=experts)
+        found = record_map(rec, ids, experts, run)
         grouped = {"offsets": found.offsets, "slots": found.slots}
         rec.barrier()
     return [grouped if variant.grouped else {"ids": ids} for variant in chosen]
@@ -63,20 +65,29 @@ def record_expert_matmul(
     *,
     out: OnDevice | None = None,
     geglu: bool = False,
+    tokens: _tokens.Count | None = None,
     variant: str | None = None,
 ) -> OnDevice:
-    """Record `expert_matmul`, and return `out`, or else the result in a new scratch buffer."""
+    """Record `expert_matmul`, and return `out`, or else the result in a new scratch buffer.
+
+    `tokens` is as for `record_linear`.
+    """
     dev = _operands.instance("rec", rec, gpulane.Recorder).device
-    problem, operands = checked(weights_on(dev, "weights", weights), x, ids, geglu=geglu)
-    chosen = _product.choose(dev, problem, variant)
+    problem, operands = checked(weights_on(dev, "weights", weights, ExpertWeights), x, ids, geglu=geglu)
+    product = Product("experts", problem, choose(dev, problem, variant), weights._shards)
+    count = _tokens.checked(tokens, problem.tokens)
     out = _operands.result(rec, out, (problem.tokens, problem.used, problem.n), "[tokens, used, N]")
     if out.size == 0:
         return out
     x, ids = (_operands.on_device(rec, operand) for operand in operands.values())
-    for run in _limits.passes(dev, problem.tokens, (b.nbytes // problem.tokens for b in (x, ids, out))):
-        (routing,) = record_routing(rec, ids[run], problem.experts, chosen)
-        buffers = {"x": x[run], "out": out[run], **routing}
-        _product.record_product(rec, problem, chosen, weights._shards, buffers, "experts")
+    for run in _tokens.runs(dev, problem.tokens, count, (b.nbytes // problem.tokens for b in (x, ids, out))):
+        rows = x[run.rows]
+        if geglu:
+            rows = rec.scratch((run.count, problem.used, problem.k), np.float32, zero=False)
+            _activation.record(rec, "geglu", run, [x[run.rows]], rows)
+            rec.barrier()
+        (routing,) = record_routing(rec, ids[run.rows], problem.experts, run, product.variant)
+        product.record(rec, run, {"x": rows, "out": out[run.rows], **routing})
     return out
 
 

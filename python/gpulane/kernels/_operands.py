@@ -18,6 +18,9 @@ Operand: TypeAlias = "NDArray[Any] | OnDevice"
 
 _T = TypeVar("_T")
 
+_REALS = (int, float, np.integer, np.floating)
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+
 
 def instance(name: str, value: object, kind: type[_T]) -> _T:
     if not isinstance(value, kind):
@@ -66,22 +69,39 @@ def shaped(name: str, array: Operand, shape: tuple[int, ...], meaning: str) -> O
     return array
 
 
-def expert_ids(value: Any, experts: int) -> Operand:
-    """int32[tokens, used]. Ids from the host are checked, so any integer type converts without loss."""
+def indices(value: Any, axes: tuple[str, ...], allowed: range, reason: str) -> Operand:
+    """int32 ids. Those from the host are checked, so any integer type converts without loss."""
     ids: Operand = value if _is_on_device(value) else host_array("ids", value)
-    if ids.ndim != 2:
-        raise ArgumentError(f"ids has the shape {ids.shape}; expected [tokens, used].")
+    if ids.ndim != len(axes):
+        raise ArgumentError(f"ids has the shape {ids.shape}; expected [{', '.join(axes)}].")
     if not isinstance(ids, np.ndarray):
         return ids.view(np.int32) if ids.dtype == np.uint32 else typed("ids", ids, np.int32)
     if ids.dtype.kind not in "iu":
         raise ArgumentError(f"ids holds {ids.dtype}; expected integers.")
-    if ids.size and (int(ids.min()) < -1 or int(ids.max()) >= experts):
-        token, slot = np.argwhere((ids < -1) | (ids >= experts))[0]
-        raise ArgumentError(
-            f"ids[{token}, {slot}] is {ids[token, slot]}, which is out of range: with {experts} experts, "
-            f"an id is 0 to {experts - 1}, or -1 to skip the slot."
-        )
+    if ids.size and (int(ids.min()) < allowed.start or int(ids.max()) >= allowed.stop):
+        at = np.argwhere((ids < allowed.start) | (ids >= allowed.stop))[0].tolist()
+        raise ArgumentError(f"ids{at} is {ids[tuple(at)]}, which is out of range: {reason}.")
     return ids.astype(np.int32, copy=False)
+
+
+def expert_ids(value: Any, experts: int) -> Operand:
+    reason = f"with {experts} experts, an id is 0 to {experts - 1}, or -1 to skip the slot"
+    return indices(value, ("tokens", "used"), range(-1, experts), reason)
+
+
+def optional(name: str, value: object, shape: tuple[int, ...], meaning: str) -> dict[str, Operand]:
+    """A float32 operand by its name, or nothing if it is None."""
+    return {} if value is None else {name: shaped(name, typed(name, value, np.float32), shape, meaning)}
+
+
+def factor(name: str, value: Any) -> float:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, _REALS)
+        or not -_LARGEST_FLOAT <= value <= _LARGEST_FLOAT
+    ):
+        raise values.refuse(name, value, "a finite number within the range of float32")
+    return float(value)
 
 
 def on_device(rec: gpulane.Recorder, array: Operand) -> OnDevice:

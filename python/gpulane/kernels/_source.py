@@ -1,9 +1,9 @@
-"""A kernel's text: the files of wgsl/ that it includes, its sizes as constants, its loops unrolled."""
+"""A kernel's text: the files of wgsl/ that it includes, its sizes as constants, its options resolved."""
 
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from .._compute import sources
@@ -19,6 +19,35 @@ _MARKED_LOOP = re.compile(
     r"\{  // unroll\n(?P<body>.*?)^(?P=indent)\}\n",
     re.MULTILINE | re.DOTALL,
 )
+_CONDITION = re.compile(r"#(?:if (!?)(\w+)|(else)|endif)\s*")
+_DECLARATION = re.compile(r"^(?:@.*\) )?(?:fn|const|struct|alias|var<.*?>) (\w+)", re.MULTILINE)
+# More than any one kernel has.
+_BINDINGS = 16
+
+
+def keep_chosen(text: str, flags: Collection[str]) -> str:
+    """Resolve the lines `#if FLAG`, `#if !FLAG`, `#else` and `#endif`, which may nest."""
+    kept: list[str] = []
+    holds: list[bool] = []
+    for line in text.splitlines(keepends=True):
+        if not (found := _CONDITION.fullmatch(line)):
+            kept += [line] if all(holds) else []
+        elif found[2]:
+            holds.append((found[2] in flags) != bool(found[1]))
+        elif found[3]:
+            holds[-1] = not holds[-1]
+        else:
+            holds.pop()
+    return "".join(kept)
+
+
+@functools.cache
+def numbered(text: str, number: int) -> str:
+    """A shader whose names end in `_number`, with bindings of its own, so that several fit in one module."""
+    names = "|".join(_DECLARATION.findall(text))
+    # Not a struct's members, which follow a dot or come first on their line.
+    text = re.sub(rf"(?<![.\w])(?:(?<=> )(?:{names})|(?:{names})(?!:))\b", rf"\g<0>_{number}", text)
+    return re.sub(r"(?<=@binding\()\d+", lambda found: str(int(found[0]) + number * _BINDINGS), text)
 
 
 def unroll(text: str, sizes: Mapping[str, int]) -> str:
@@ -46,18 +75,24 @@ def unroll(text: str, sizes: Mapping[str, int]) -> str:
     return result
 
 
-def assemble(files: Iterable[str], sizes: Mapping[str, int], header: Iterable[str] = ()) -> str:
-    """A shader that includes the files, after `header` and `sizes`.
+def assemble(
+    files: Iterable[str], sizes: Mapping[str, int], header: Iterable[str] = (), flags: Iterable[str] = ()
+) -> str:
+    """A shader that includes the files, after `header` and `sizes`. `flags` are what `#if` finds true.
 
     The sizes are constants because overrides could not size a thread's arrays.
-    Saved tunings are keyed by this text, so any change to it, even to a comment, makes them stale.
     """
-    return _assemble(tuple(files), tuple(sizes.items()), tuple(header))
+    return _assemble(tuple(files), tuple(sizes.items()), tuple(header), frozenset(flags))
 
 
 @functools.cache
-def _assemble(files: tuple[str, ...], sizes: tuple[tuple[str, int], ...], header: tuple[str, ...]) -> str:
+def _included(files: tuple[str, ...]) -> str:
+    return str(sources.load("\n".join(f'#include "{name}.wgsl"\n' for name in files), "wgsl", [_FOLDER]).code)
+
+
+@functools.cache
+def _assemble(
+    files: tuple[str, ...], sizes: tuple[tuple[str, int], ...], header: tuple[str, ...], flags: frozenset[str]
+) -> str:
     constants = [f"const {name} = {value}u;" for name, value in sizes]
-    included = "\n".join(f'#include "{name}.wgsl"\n' for name in files)
-    source = sources.load("\n".join([*header, *constants, included]), "wgsl", [_FOLDER])
-    return unroll(str(source.code), dict(sizes))
+    return unroll("\n".join([*header, *constants, keep_chosen(_included(files), flags)]), dict(sizes))

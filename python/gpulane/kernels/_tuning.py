@@ -5,14 +5,17 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 import gpulane
 
-from . import _dense, _direct, _experts, _feed_forward, _operands, _product
-from ._operands import Operand
+from . import _choice, _dense, _direct, _experts, _layer, _linear, _operands
+from ._feed_forward import Steps
+from ._layer import AnyWeights, GateUp, Layer
+from ._operands import OnDevice, Operand
 from ._variants import Problem
-from ._weights import ExpertWeights
+from ._weights import ExpertWeights, Weights
 
 # f16 tiles differ from f32 sums by a few parts in a thousand of a typical result.
 _TOLERANCE = 1e-2
@@ -31,7 +34,7 @@ def _tune(
         raise gpulane.ArgumentError(f"There is nothing to tune: the result is empty for {problem}.")
     return gpulane.autotune(
         dev,
-        _product.sweep(dev, problem),
+        _choice.sweep(dev, problem),
         _direct.host_inputs(operands),
         build=lambda candidate: _direct.build(dev, functools.partial(record, candidate.variant), operands),
         tolerance=_TOLERANCE,
@@ -65,22 +68,57 @@ def tune_expert_matmul(
     return result
 
 
-def tune_feed_forward(
-    gate_up: ExpertWeights,
-    down: ExpertWeights,
+def tune_linear(
+    weights: Weights,
     x: ArrayLike | gpulane.Buffer,
-    ids: ArrayLike | gpulane.Buffer,
+    *,
+    budget_s: float = 0.5,
+    progress: bool = False,
+    force: bool = False,
+) -> gpulane.Tuning:
+    """As `tune_expert_matmul`, for `linear`."""
+    problem, operands = _linear.checked(weights, x)
+    record = functools.partial(_linear.record_as_output, weights, 1.0)
+    result = _tune(weights.device, problem, record, operands, budget_s, progress, force)
+    weights._graphs.clear()
+    return result
+
+
+def _record_half(
+    layer: Layer, name: str | None, rec: gpulane.Recorder, buffers: Mapping[str, OnDevice]
+) -> None:
+    """The layer's second half if the buffers have `hidden`, and else its first, as the layer records them."""
+    steps, second = Steps(rec, layer, buffers, "swiglu"), layer.second
+    variant = _choice.choose(rec.device, layer.first, name)
+    shape = (second.tokens, second.n) if "hidden" in buffers else (second.tokens, second.used, second.k)
+    out = rec.output("out", shape, np.float32, zero=False)
+    for run in steps.runs(None):
+        (routing,) = steps.routing(run, variant)
+        if "hidden" in buffers:
+            steps.down(run, variant, routing, buffers["hidden"][run.rows], out)
+        else:
+            steps.gate_and_up(run, variant, routing, out[run.rows])
+
+
+def tune_feed_forward(
+    gate_up: GateUp,
+    down: AnyWeights,
+    x: ArrayLike | gpulane.Buffer,
+    ids: ArrayLike | gpulane.Buffer | None = None,
     *,
     budget_s: float = 0.5,
     progress: bool = False,
     force: bool = False,
 ) -> tuple[gpulane.Tuning, gpulane.Tuning]:
-    """`tune_expert_matmul` for each of the layer's two products."""
-    _feed_forward.checked(gate_up, down, x, ids)
-    tune = functools.partial(tune_expert_matmul, budget_s=budget_s, progress=progress, force=force)
-    results = tune(gate_up, x, ids), tune(down, _experts.expert_matmul(gate_up, x, ids), ids, geglu=True)
-    gate_up._graphs.clear()
-    return results
+    """As `tune_expert_matmul`, for each of the layer's two products."""
+    layer, operands = _layer.checked(gate_up, down, x, ids)
+    record, (tokens, used) = functools.partial(_record_half, layer), (layer.first.tokens, layer.first.used)
+    first = _tune(layer.device, layer.first, record, operands, budget_s, progress, force)
+    operands["hidden"] = np.random.default_rng(0).standard_normal((tokens, used, layer.second.k), np.float32)
+    operands["router_weights"] = np.ones((tokens, used), np.float32)
+    second = _tune(layer.device, layer.second, record, operands, budget_s, progress, force)
+    layer.sides[0]._graphs.clear()
+    return first, second
 
 
 def tune_matmul_f16(

@@ -13,6 +13,12 @@ from ._formats import PANEL
 _FEW_TOKENS = 8
 # The subgroups of a workgroup that have work of their own.
 _PARTS = 4
+_SUBGROUPS = ("enable subgroups;", "diagnostic(off, subgroup_uniformity);")
+_MATRICES = (
+    "enable subgroups;",
+    "enable chromium_experimental_subgroup_matrix;",
+    "diagnostic(off, chromium.subgroup_matrix_uniformity);",
+)
 
 
 @dataclass(frozen=True)
@@ -23,17 +29,32 @@ class Variant:
     header: tuple[str, ...] = ()
     memory_bytes: int = 0
     f16_tiles: bool = False
+    integer: bool = False
+    flags: tuple[str, ...] = ()  # of wgsl/entry.wgsl
 
     @property
     def grouped(self) -> bool:
         return self.sizes["SLOTS"] > 1
+
+    def sizes_for(self, sides: int) -> dict[str, int]:
+        """The sizes for a product with one side, or two. A thread has at least one row of each."""
+        sizes = self.sizes | {"SIDES": sides}
+        if rows := sizes.get("THREAD_ROWS"):
+            more = max(sides // rows, 1)
+            sizes |= {
+                "ROWS": sizes["ROWS"] * more,
+                "THREAD_ROWS": rows * more,
+                "THREAD_RESULTS": rows * more // sides,
+            }
+        return sizes
 
 
 @dataclass(frozen=True)
 class Problem:
     """All that decides which variant is best.
 
-    `activations` is "broadcast", "per slot" or "geglu"; `kind` is "F16" for the dense product.
+    `activations` is "broadcast", "per slot", or "geglu" for what follows any activation. A dense product has
+    one expert.
     """
 
     kind: str
@@ -76,9 +97,7 @@ def named(adapter: gpulane.AdapterInfo, name: object) -> Variant:
 def default(adapter: gpulane.AdapterInfo, problem: Problem) -> Variant:
     slots_per_expert = problem.tokens * problem.used / problem.experts
     if adapter.kind == "software":
-        # In lockstep, a block's scales are unpacked once for all threads, which is too slow for Q4_K's.
-        few = "portable-wide" if problem.kind == "Q4_K" else "lockstep"
-        wishes = [few if slots_per_expert <= 1 else "registers"]
+        wishes = ["rows" if slots_per_expert <= 1 else "registers"]
     elif slots_per_expert <= 1 or problem.tokens <= _FEW_TOKENS:
         wishes = ["matvec"]
     else:
@@ -101,7 +120,8 @@ def _every(adapter: gpulane.AdapterInfo) -> dict[str, Variant | None]:
         every[f"matrix{width}"] = _matrix(f"matrix{width}", adapter, slots)
     sizes = {"THREADS": 16, "ROWS": 64, "THREAD_ROWS": 4, "SLOTS": 4}
     every["registers"] = Variant("registers", "registers", sizes)
-    sizes = {"THREADS": 8, "ROWS": 16, "SLOTS": 1}
+    every["rows"] = Variant("rows", "rows", {"THREADS": 8, "ROWS": 32, "THREAD_ROWS": 4, "SLOTS": 1})
+    sizes = {"THREADS": 8, "ROWS": 16, "SLOTS": 1, "PARTS": 8}
     every["lockstep"] = Variant("lockstep", "lockstep", sizes, memory_bytes=4 * 8 * 16)
     return dict(sorted(every.items(), key=lambda item: (item[0] != "portable", item[0])))
 
@@ -119,7 +139,7 @@ def _matvec(name: str, adapter: gpulane.AdapterInfo, thread_rows: int) -> Varian
     likely = min(32, adapter.max_subgroup_size or 32) if (adapter.min_subgroup_size or 0) < 64 else 64
     rows = _PARTS * thread_rows * PANEL
     sizes = {"THREADS": _PARTS * likely, "ROWS": rows, "SLOTS": 1, "THREAD_ROWS": thread_rows}
-    return Variant(name, "matvec", sizes)
+    return Variant(name, "matvec", sizes, _SUBGROUPS, flags=("SUBGROUPS",))
 
 
 def _tiles(name: str, slots: int) -> Variant:
@@ -157,6 +177,6 @@ def _matrix(name: str, adapter: gpulane.AdapterInfo, slots: int) -> Variant | No
         "ACROSS": rows // _PARTS // config.n,
         "DOWN": slots // config.m,
     }
-    header = (*(["enable f16;"] if half else []), f"alias Element = {config.component};")
+    header = (*(["enable f16;"] if half else []), *_MATRICES, f"alias Element = {config.component};")
     memory_bytes = (rows + slots) * (8 * depth + 2) * quad_bytes + 4 * config.m * rows + 8 * slots
-    return Variant(name, "matrix", sizes, header, memory_bytes, f16_tiles=half)
+    return Variant(name, "matrix", sizes, header, memory_bytes, f16_tiles=half, flags=("SUBGROUPS",))

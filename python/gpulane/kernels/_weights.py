@@ -1,10 +1,10 @@
-"""Quantized experts on the device."""
+"""Dense weights and experts on the device."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,10 +16,11 @@ from ._direct import RecentGraphs
 from ._formats import FORMATS, PANEL, Bytes, Format
 from ._limits import ceil_div
 
+KINDS = tuple(FORMATS)
+
 # No variant's workgroup has more rows, so a cut at a multiple of this wastes no thread.
 _TILE_ROWS = 64
-# Repacking this much at a time keeps the temporaries small.
-_PIECE_BYTES = 1 << 20
+_FLOAT_KINDS = {np.dtype("<f4"): "F32", np.dtype("<f2"): "F16"}
 
 
 @dataclass(frozen=True)
@@ -28,21 +29,15 @@ class Shard:
 
     experts: range
     rows: range
-    buffers: dict[str, _operands.OnDevice]
+    buffer: _operands.OnDevice
     gain: float = 1.0
 
 
-class ExpertWeights:
-    """`W[experts, N, K]` on a device, from `upload_experts`. Its memory is freed with the last reference.
-
-    Attributes:
-        device: Where it is.
-        kind: "Q4_K", "Q8_0" or "Q5_0".
-        shape: `(experts, N, K)`, in weights.
-    """
+class Tensor:
+    """What the kernels see of weights. Dense ones are a single expert."""
 
     def __init__(
-        self, device: gpulane.Device, kind: str, shape: tuple[int, int, int], shards: tuple[Shard, ...]
+        self, device: gpulane.Device, kind: str, shape: tuple[int, ...], shards: tuple[Shard, ...]
     ) -> None:
         self.device, self.kind, self.shape = device, kind, shape
         self._shards = shards
@@ -50,75 +45,118 @@ class ExpertWeights:
 
     @property
     def nbytes(self) -> int:
-        """The device memory that the weights take: as in the file, with N rounded up to a multiple of 4."""
-        return sum(buffer.nbytes for shard in self._shards for buffer in shard.buffers.values())
+        """The device memory that the weights take: as in the file, rounded up to 16 bytes."""
+        return sum(shard.buffer.nbytes for shard in self._shards)
+
+
+class Weights(Tensor):
+    """`W[N, K]` on a device, from `upload_weights`. Its memory is freed with the last reference.
+
+    Attributes:
+        device: Where it is.
+        kind: One of `KINDS`.
+        shape: `(N, K)`, in weights.
+    """
+
+    def __repr__(self) -> str:
+        n, k = self.shape
+        return f"<Weights {self.kind}, N={n}, K={k}, {self.nbytes} bytes>"
+
+
+class ExpertWeights(Tensor):
+    """`W[experts, N, K]` on a device, from `upload_experts`. Its memory is freed with the last reference.
+
+    Attributes:
+        device: Where it is.
+        kind: One of `KINDS`.
+        shape: `(experts, N, K)`, in weights.
+    """
 
     def __repr__(self) -> str:
         experts, n, k = self.shape
         return f"<ExpertWeights {self.kind}, {experts} experts, N={n}, K={k}, {self.nbytes} bytes>"
 
 
-def weights_on(dev: gpulane.Device, name: str, value: object) -> ExpertWeights:
-    weights = _operands.instance(name, value, ExpertWeights)
+_Kind = TypeVar("_Kind", bound=Tensor)
+
+
+def weights_on(dev: gpulane.Device, name: str, value: object, kind: type[_Kind]) -> _Kind:
+    weights = _operands.instance(name, value, kind)
     if weights.device is not dev:
         raise ArgumentError(f"{name} was uploaded to another device: {weights.device!r}, not {dev!r}.")
     return weights
 
 
-def upload_experts(dev: gpulane.Device, raw: Any, kind: Any = None) -> ExpertWeights:
-    """Repack a quantized tensor and upload it. It may be larger than the device's largest binding.
+def upload_weights(dev: gpulane.Device, raw: Any, kind: Any = None) -> Weights:
+    """Upload a dense matrix as it is stored, with no value changed. It may exceed the largest binding.
 
     Args:
-        raw: `uint8[experts, N, row_bytes]` as GGUF stores it, or a tensor of `gguf.GGUFReader`.
-        kind: "Q4_K", "Q8_0" or "Q5_0", in any letter case, or a `gguf.GGMLQuantizationType`. A reader's
-            tensor knows its own.
+        raw: `uint8[N, row_bytes]` as GGUF stores it, a tensor of `gguf.GGUFReader`, or `[N, K]` in float32
+            or float16.
+        kind: One of `KINDS`, in any letter case, or a `gguf.GGMLQuantizationType`. Only bytes need it.
+
+    Raises:
+        ArgumentError: The kind is not supported, or the array does not fit it. Nothing has been uploaded.
     """
     _operands.instance("dev", dev, gpulane.Device)
-    form, data = _format_and_bytes(raw, kind)
-    experts, n, row_bytes = data.shape
-    k = row_bytes // form.block_bytes * form.block_weights
-    expert_step, row_step = _shard_shape(_limits.binding_bytes(dev), experts, n, row_bytes)
-    shards = tuple(
-        _upload_shard(dev, form, data, range(experts)[e : e + expert_step], range(n)[r : r + row_step])
-        for e in range(0, experts, expert_step)
-        for r in range(0, n, row_step)
-    )
-    return ExpertWeights(dev, form.name, (experts, n, k), shards)
+    form, data, k = _checked(raw, kind, ("N",))
+    return Weights(dev, form.name, (len(data), k), _upload(dev, form, data[None]))
 
 
-def _format(kind: object) -> Format:
+def upload_experts(dev: gpulane.Device, raw: Any, kind: Any = None) -> ExpertWeights:
+    """As `upload_weights`, for a matrix for each expert: `raw` is `uint8[experts, N, row_bytes]`."""
+    _operands.instance("dev", dev, gpulane.Device)
+    form, data, k = _checked(raw, kind, ("experts", "N"))
+    return ExpertWeights(dev, form.name, (*data.shape[:2], k), _upload(dev, form, data))
+
+
+def _format(kind: object, owner: str = "") -> Format:
     name = getattr(kind, "name", kind)
     if not (isinstance(name, str) and name.upper() in FORMATS):
         raise ArgumentError(
-            f"The type {name!r:.80} is unsupported; kind must be one of {', '.join(FORMATS)}."
+            f"The type {name!r:.80} is unsupported{owner}; kind must be one of {', '.join(FORMATS)}."
         )
     return FORMATS[name.upper()]
 
 
-def _format_and_bytes(raw: Any, kind: object) -> tuple[Format, Bytes]:
-    name = "raw"
+def _checked(raw: Any, kind: object, axes: tuple[str, ...]) -> tuple[Format, Bytes, int]:
+    """The format, the bytes with these axes before a row's, and K."""
+    name, own = "raw", None
     if hasattr(raw, "tensor_type"):
-        name, form, raw = f"The tensor {raw.name!r:.120}", _format(raw.tensor_type), raw.data
-        if kind is not None and _format(kind) is not form:
-            raise ArgumentError(f"{name} is {form.name}, but kind is {_format(kind).name}.")
-    else:
-        form = _format(kind)
+        name = f"The tensor {raw.name!r:.120}"
+        own, raw = _format(raw.tensor_type, f" (in the tensor {raw.name!r:.120})"), raw.data
     data = _operands.host_array(name, raw)
-    if data.dtype != np.uint8 or data.ndim != 3:
+    given = f"{data.dtype}{list(data.shape)}"
+    if data.dtype in _FLOAT_KINDS and data.ndim:
+        own, data = FORMATS[_FLOAT_KINDS[data.dtype]], np.ascontiguousarray(data).view(np.uint8)
+    if data.dtype != np.uint8 or data.ndim != len(axes) + 1:
         raise ArgumentError(
-            f"{name} is {data.dtype}{list(data.shape)}; expected uint8[experts, N, row_bytes], "
-            "the blocks as GGUF stores them."
+            f"{name} is {given}; expected uint8[{', '.join(axes)}, row_bytes], the blocks as GGUF stores "
+            f"them, or [{', '.join(axes)}, K] in float32 or float16."
         )
-    experts, _, row_bytes = data.shape
+    form = own if own is not None and kind is None else _format(kind)
+    if own is not None and form is not own:
+        raise ArgumentError(f"{name} is {own.name}, but kind is {form.name}. It holds {given}.")
+    row_bytes = data.shape[-1]
     if row_bytes == 0 or row_bytes % form.block_bytes:
         raise ArgumentError(
             f"{name} has a row length of {row_bytes} bytes, which is not a whole number of {form.name} "
             f"blocks. A block is {form.block_bytes} bytes, and K must be a multiple of its "
             f"{form.block_weights} weights."
         )
-    if not 1 <= experts <= _limits.MAX_EXPERTS:
-        raise ArgumentError(f"{name} has {experts} experts; expected 1 to {_limits.MAX_EXPERTS}.")
-    return form, data
+    if "experts" in axes and not 1 <= len(data) <= _limits.MAX_EXPERTS:
+        raise ArgumentError(f"{name} has {len(data)} experts; expected 1 to {_limits.MAX_EXPERTS}.")
+    return form, data, row_bytes // form.block_bytes * form.block_weights
+
+
+def _upload(dev: gpulane.Device, form: Format, data: Bytes) -> tuple[Shard, ...]:
+    experts, n, row_bytes = data.shape
+    expert_step, row_step = _shard_shape(_limits.binding_bytes(dev) // 16 * 16, experts, n, row_bytes)
+    return tuple(
+        _upload_shard(dev, form, data, range(experts)[e : e + expert_step], range(n)[r : r + row_step])
+        for e in range(0, experts, expert_step)
+        for r in range(0, n, row_step)
+    )
 
 
 def _shard_shape(limit: int, experts: int, n: int, row_bytes: int) -> tuple[int, int]:
@@ -137,22 +175,6 @@ def _shard_shape(limit: int, experts: int, n: int, row_bytes: int) -> tuple[int,
 
 
 def _upload_shard(dev: gpulane.Device, form: Format, data: Bytes, experts: range, rows: range) -> Shard:
-    part = data[experts.start : experts.stop, rows.start : rows.stop]
-    step = max(1, _PIECE_BYTES // part[0].size)
-    planes: list[Bytes] = []
-    largest = 0.0
-    for first in range(0, len(part), step):
-        piece = part[first : first + step]
-        if len(rows) % PANEL:
-            piece = np.pad(piece, ((0, 0), (0, -len(rows) % PANEL), (0, 0)))
-        blocks = np.ascontiguousarray(piece).reshape(
-            -1, PANEL, piece.shape[2] // form.block_bytes, form.block_bytes
-        )
-        largest = max(largest, form.largest_weight(blocks))
-        fields = [field.reshape(len(piece), -1) for field in form.split(blocks)]
-        planes = planes or [np.empty((len(part), field.shape[1]), np.uint8) for field in fields]
-        for plane, field in zip(planes, fields, strict=True):
-            plane[first : first + step] = field
-    quants, scales = (dev.upload(plane.reshape(-1).view(np.uint32)) for plane in planes)
-    gain = 2.0 ** (15 - math.frexp(largest)[1])
-    return Shard(experts, rows, {"quants": quants, "scales": scales}, gain)
+    part = data[experts.start : experts.stop, rows.start : rows.stop].reshape(-1, data.shape[2])
+    gain = 2.0 ** min(15 - math.frexp(form.largest_weight(part))[1], 100)
+    return Shard(experts, rows, dev.upload(form.pack(part)), gain)

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 import gpulane
 from gpulane import kernels
 
-from ...kernels._formats import FORMATS
 from ..answers import expect_close, expect_equal
 from ..quantized import Floats, random_experts
 from ..registry import device_check
@@ -46,10 +45,10 @@ def _geglu(halves: NDArray[Any]) -> Floats:
 
 @device_check("kernels", cases=kernels.variants)
 def products(dev: gpulane.Device, variant: str) -> None:
-    """Every kind of weights. The forms of activations take turns, since each pair is another compile."""
-    forms = itertools.cycle([(_TOKENS, _K), (_TOKENS, _USED, _K), (_TOKENS, _USED, 2 * _K)])
-    turns = itertools.islice(forms, kernels.variants(dev).index(variant), None)
-    for kind, shape in zip(FORMATS, turns, strict=False):
+    """Each form of activations. The kinds of weights take turns, since each is another compile."""
+    forms = [(_TOKENS, _K), (_TOKENS, _USED, _K), (_TOKENS, _USED, 2 * _K)]
+    turns = itertools.islice(itertools.cycle(kernels.KINDS), 3 * kernels.variants(dev).index(variant), None)
+    for kind, shape in zip(turns, forms, strict=False):
         raw, exact = random_experts(kind, _EXPERTS, _N, _K)
         x, geglu = _normal(*shape), shape[-1] != _K
         weights = kernels.upload_experts(dev, raw, kind)
@@ -60,6 +59,32 @@ def products(dev: gpulane.Device, variant: str) -> None:
         a, b = np.split(_normal(_TOKENS + _N, k).astype(np.float16), [_TOKENS])
         got, wanted = kernels.matmul_f16(dev, a, b, variant=variant), a.astype(np.float64) @ b.T
         expect_close(f"The f16 product with K={k}", got, wanted, tolerance=_TOLERANCE)
+
+
+@device_check("formats")
+def formats(dev: gpulane.Device) -> None:
+    """Each kind's decoder: the rows themselves, and the default product for one token."""
+    x, rows = _normal(1, _K), np.arange(_N)[::-1]
+    for kind in kernels.KINDS:
+        (raw,), (exact,) = random_experts(kind, 1, _N, _K)
+        weights = kernels.upload_weights(dev, raw, kind)
+        expect_close(
+            f"The rows of {kind} weights", kernels.get_rows(weights, rows), exact[rows], tolerance=1e-5
+        )
+        expect_close(
+            f"The dense {kind} product", kernels.linear(weights, x), x @ exact.T, tolerance=_TOLERANCE
+        )
+
+
+@device_check("route")
+def route(dev: gpulane.Device) -> None:
+    logits = _normal(_TOKENS, 300)
+    best = np.argsort(-logits, axis=1, kind="stable")[:, :_USED]
+    for gating, scores in (("softmax", np.exp(logits)), ("sigmoid", 1 / (1 + np.exp(-logits)))):
+        ids, weights = kernels.route(dev, logits, used=_USED, gating=gating)
+        chosen = np.take_along_axis(scores, best, axis=1)
+        expect_equal("The chosen experts", ids, best)
+        expect_close(f"The {gating} weights", weights, chosen / chosen.sum(1, keepdims=True), tolerance=1e-3)
 
 
 @device_check("expert-map")

@@ -1,22 +1,50 @@
-// One block of activations against one block of each of a thread's rows. The scale and the bias
-// apply once a block, not once a weight.
-alias Sums = array<f32, THREAD_ROWS>;
+// A block of weights times a block of activations. The scale and the bias apply once for each half.
+#if INTEGER
+#include "integers.wgsl"
 
-fn add_block(sums: ptr<function, Sums>, expert: u32, row: u32, b: u32, xs: array<vec4f, 8>) {
-  var x_sums = vec4f();
+struct Xs {
+  digits: array<vec2u, 8>,
+  step: f32,
+  sums: vec2f,
+}
+
+fn half_dot(block: Block, xs: Xs, first: u32) -> f32 {
+  var sums = vec2i();
+  for (var i = 0u; i < 4u; i++) {  // unroll
+    sums += digit_dots(codes(block, first + i), xs.digits[first + i]);
+  }
+  return join_digits(sums) * xs.step;
+}
+#else
+struct Xs {
+  quads: array<vec4f, 8>,
+  sums: vec2f,
+}
+
+fn with_sums(quads: array<vec4f, 8>) -> Xs {
+  let low = quads[0] + quads[1] + quads[2] + quads[3];
+  let high = quads[4] + quads[5] + quads[6] + quads[7];
+  return Xs(quads, vec2f(dot(low, vec4f(1.0)), dot(high, vec4f(1.0))));
+}
+
+fn load_xs(row: u32, b: u32) -> Xs {
+  var quads = array<vec4f, 8>();
   for (var i = 0u; i < 8u; i++) {  // unroll
-    x_sums += xs[i];
+    quads[i] = load_x(row, 8u * b + i);
   }
-  let x_sum = dot(x_sums, vec4f(1.0));
-  for (var r = 0u; r < THREAD_ROWS; r++) {  // unroll
-    let block = load_block(weight_row(expert, row + r * PANEL), b);
-    var products = vec4f();
-    for (var i = 0u; i < 8u; i++) {  // unroll
-      products += quad(block, i) * xs[i];
-    }
-    sums[r] += block.scale * dot(products, vec4f(1.0));
-    if BIASED {
-      sums[r] += block.bias * x_sum;
-    }
+  return with_sums(quads);
+}
+
+fn half_dot(block: Block, xs: Xs, first: u32) -> f32 {
+  var sum = dot(quad(block, first), xs.quads[first]);
+  for (var i = 0u; i < 3u; i++) {  // unroll
+    sum = add_dot(sum, quad(block, first + i + 1u), xs.quads[first + i + 1u]);
   }
+  return sum;
+}
+#endif
+
+fn block_dot(block: Block, xs: Xs) -> f32 {
+  let sum = dot(block.scale, vec2f(half_dot(block, xs, 0u), half_dot(block, xs, 4u)));
+  return select(sum, sum + dot(block.bias, xs.sums), BIASED);
 }

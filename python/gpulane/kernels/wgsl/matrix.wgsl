@@ -1,6 +1,5 @@
-enable subgroups;
-enable chromium_experimental_subgroup_matrix;
-diagnostic(off, chromium.subgroup_matrix_uniformity);
+#include "gains.wgsl"
+
 // Grouped tiles on subgroup matrices. The tile's rows are cut into PARTS, one for each of the first
 // subgroups. THREADS is at least PARTS times the largest subgroup size, so there are always enough of
 // them; any others only help to load.
@@ -24,7 +23,8 @@ fn stage(tile: Tile, first_row: u32, start: u32, thread: u32) {
   for (var item = thread; item < ROWS * DEPTH; item += THREADS) {
     let row = item / (PANEL * DEPTH) * PANEL + item % PANEL;
     let step = item / PANEL % DEPTH;
-    var block = load_block(weight_row(tile.expert, first_row + row), min(start + step, last));
+    let source = weight_row(tile.expert, first_row + row % RESULTS, row / RESULTS);
+    var block = block_at(source, min(start + step, last));
     let gain = select(0.0, weight_gain(), start + step <= last);
     block.scale *= gain;
     block.bias *= gain;
@@ -40,9 +40,9 @@ fn stage(tile: Tile, first_row: u32, start: u32, thread: u32) {
   }
 }
 
-@compute @workgroup_size(THREADS)
-fn main(group: Group, @builtin(local_invocation_index) thread: u32, @builtin(subgroup_id) part: u32) {
+fn run(index: u32, thread: u32, subgroups: vec2u) {
   #include "take_tile.wgsl"  // declares tile and top, or returns if this workgroup has no work
+  let part = subgroups.x;
   for (var s = thread; s < tile.count; s += THREADS) {
     let x_row = slot_at(tile.first + s) / shape.slots_per_x;
     x_rows[s] = x_row;
@@ -82,10 +82,12 @@ fn main(group: Group, @builtin(local_invocation_index) thread: u32, @builtin(sub
         }
       }
       workgroupBarrier();
-      let items = min(tile.count - d * MATRIX_M, MATRIX_M) * ROWS;
+      let items = min(tile.count - d * MATRIX_M, MATRIX_M) * RESULTS;
       for (var item = thread; item < items; item += THREADS) {
-        let s = d * MATRIX_M + item / ROWS;
-        store(slot_at(tile.first + s), top + item % ROWS, finished[item] / weight_gain() / x_gains[s]);
+        let s = d * MATRIX_M + item / RESULTS;
+        let at = item / RESULTS * ROWS + item % RESULTS;
+        let both = vec2f(finished[at], finished[at + ROWS - RESULTS]) / weight_gain() / x_gains[s];
+        store(tile, slot_at(tile.first + s), top + item % RESULTS, both.x, both.y);
       }
     }
   }

@@ -1,41 +1,68 @@
-enable subgroups;
-diagnostic(off, subgroup_uniformity);
 #include "block_dot.wgsl"
 
 // Matrix times vector, for few tokens. A subgroup takes THREAD_ROWS panels: each quad of its lanes has
 // one block of a panel's four rows, so the subgroup reads one unbroken run of weights. A quad loads its
 // activations once and shares them. There is no workgroup memory and no barrier.
-@compute @workgroup_size(THREADS)
-fn main(group: Group, @builtin(subgroup_id) subgroup: u32, @builtin(num_subgroups) subgroups: u32) {
+
+// Each lane of a quad brings one quad of each half of the block.
+fn share(low: vec4f, high: vec4f) -> Xs {
+#if INTEGER
+  var largest = max(largest_bits_of(low), largest_bits_of(high));
+  largest = max(largest, quadSwapX(largest));
+  var xs = Xs();
+  xs.step = step_for(max(largest, quadSwapY(largest)));
+  let digits = vec4u(digits_of(low, xs.step), digits_of(high, xs.step));
+  for (var i = 0u; i < 4u; i++) {  // unroll
+    let theirs = quadBroadcast(digits, i);
+    xs.digits[i] = theirs.xy;
+    xs.digits[i + 4u] = theirs.zw;
+  }
+#else
+  var xs = Xs();
+  for (var i = 0u; i < 4u; i++) {  // unroll
+    xs.quads[i] = quadBroadcast(low, i);
+    xs.quads[i + 4u] = quadBroadcast(high, i);
+  }
+#endif
+  xs.sums = vec2f(dot(low, vec4f(1.0)), dot(high, vec4f(1.0)));
+  xs.sums += quadSwapX(xs.sums);
+  xs.sums += quadSwapY(xs.sums);
+  return xs;
+}
+
+fn run(index: u32, thread: u32, subgroups: vec2u) {
   #include "take_tile.wgsl"  // declares tile and top, or returns if this workgroup has no work
-  let blocks = blocks_for(tile.expert);
-  let x_row = tile.first / shape.slots_per_x;
   // Counted, because a subgroup need not be full.
   let lane = subgroupExclusiveAdd(1u);
   let quads = subgroupAdd(1u) / 4u;
 
-  const SPAN = THREAD_ROWS * PANEL;
-  for (var first = subgroup * SPAN; first < ROWS; first += subgroups * SPAN) {
+  const SPAN = THREAD_RESULTS * PANEL;
+  for (var first = subgroups.x * SPAN; first < RESULTS; first += subgroups.y * SPAN) {
     let row = top + first + lane % 4u;
-    var sums = Sums();
-    for (var start = 0u; start < blocks; start += quads) {
-      // Lanes past the end multiply by zeros, so that the subgroup stays together.
-      let inside = start + lane / 4u < blocks;
-      let b = min(start + lane / 4u, blocks - 1u);
-      let low = select(vec4f(), load_x(x_row, 8u * b + lane % 4u), inside);
-      let high = select(vec4f(), load_x(x_row, 8u * b + 4u + lane % 4u), inside);
-      var xs = array<vec4f, 8>();
-      for (var i = 0u; i < 4u; i++) {  // unroll
-        xs[i] = quadBroadcast(low, i);
-        xs[i + 4u] = quadBroadcast(high, i);
+    var sums = array<f32, THREAD_ROWS>();
+    for (var t = 0u; t < term_count(); t++) {
+      let term = term_of(tile, t);
+      let blocks = blocks_for(term.expert);
+      for (var start = 0u; start < blocks; start += quads) {
+        // Lanes past the end multiply by zeros, so that the subgroup stays together.
+        let inside = start + lane / 4u < blocks;
+        let b = min(start + lane / 4u, blocks - 1u);
+        let low = select(vec4f(), load_x(term.x_row, 8u * b + lane % 4u), inside);
+        let high = select(vec4f(), load_x(term.x_row, 8u * b + 4u + lane % 4u), inside);
+        let xs = share(low, high);
+        for (var r = 0u; r < THREAD_ROWS; r++) {  // unroll
+          let block = block_at(weight_row(term.expert, row + r / SIDES * PANEL, r % SIDES), b);
+          sums[r] += term.share * block_dot(block, xs);
+        }
       }
-      add_block(&sums, tile.expert, row, b, xs);
     }
     let own = vec4u(lane % 4u) == vec4u(0u, 1u, 2u, 3u);
     for (var r = 0u; r < THREAD_ROWS; r++) {  // unroll
-      let totals = subgroupAdd(select(vec4f(), vec4f(sums[r]), own));
-      if lane < 4u {
-        store(tile.first, row + r * PANEL, totals[lane]);
+      sums[r] = subgroupAdd(select(vec4f(), vec4f(sums[r]), own))[lane % 4u];
+    }
+    if lane < 4u {
+      for (var r = 0u; r < THREAD_RESULTS; r++) {  // unroll
+        store(tile, tile.first, row + r * PANEL, sums[r * SIDES], sums[r * SIDES + SIDES - 1u]);
       }
     }
   }

@@ -1,17 +1,24 @@
 #include "grid.wgsl"
+#include "tokens.wgsl"
+#include "weights.wgsl"
+#include "x.wgsl"
+#include "routes.wgsl"
+#include "result.wgsl"
 
-// What every matrix product shares. A kernel is this file and one of each of these:
+// What every matrix product shares. A kernel is this file, a format's decoder, a variant, which has
+// run(index, thread, subgroups), and an entry point.
 //
-//   weights_*  load_block(row, b) and quad(block, i): a row's 32 weights from 32 * b are
-//              block.scale * quad(block, 0..7) + block.bias
-//   x_*        load_x(row, q): the activations from 4 * q
-//   route_*    find_tile(index), and slot_at(position) where a tile has several slots
-//   a variant  the entry point
+// A slot is token * used + the token's choice. It is one row of the result, unless the product is SUMMED:
+// then a token's slots are weighted and added.
 //
-// A slot is one row of the output: token * used + the token's choice.
+// A GATED product has two SIDES, the gate and the up projection, and its result is their activation. A
+// workgroup's ROWS rows of weights then give half as many results.
 
 struct Shape {
-  slots: u32,
+  tokens: u32,
+  first_token: u32,
+  capacity: u32,
+  used: u32,
   slots_per_x: u32,  // how many consecutive slots read one row of x
   k: u32,
   n: u32,
@@ -21,7 +28,10 @@ struct Shape {
   expert_count: u32,
   first_row: u32,
   row_count: u32,
+  stored_rows: u32,
+  up_offset: u32,  // where the up projection starts, if it follows the gate in each expert
   weight_gain: f32,  // a power of two that brings the weights into the range of f16
+  scale: f32,
 }
 
 // Up to SLOTS slots that chose one expert. For skipped slots it is `shape.experts` or more.
@@ -32,32 +42,20 @@ struct Tile {
 }
 
 @group(0) @binding(0) var<uniform> shape: Shape;
-@group(0) @binding(1) var<storage, read_write> out: array<f32>;
 
-// Quantized rows are interleaved in fours, so that neighbouring threads read neighbouring memory
-// whether they spread along a row or across rows.
-const PANEL = 4u;
+const RESULTS = ROWS / SIDES;
 
-fn block_count() -> u32 {
-  return (shape.k + 31u) / 32u;
-}
-
-fn cell(row: u32, b: u32) -> u32 {
-  return (row / PANEL * block_count() + b) * PANEL + row % PANEL;
-}
-
-// The first of the workgroup's ROWS rows.
-fn first_row_of(group: Group) -> u32 {
-  return group_index(group) % groups_across() * ROWS;
+fn slot_count() -> u32 {
+  return live_tokens() * shape.used;
 }
 
 fn groups_across() -> u32 {
-  return (shape.row_count + ROWS - 1u) / ROWS;
+  return (shape.row_count + RESULTS - 1u) / RESULTS;
 }
 
 // The workgroup's slots. It has none if they are for another dispatch, which binds other experts.
-fn tile_of(group: Group) -> Tile {
-  let tile = find_tile(group_index(group) / groups_across());
+fn tile_of(index: u32) -> Tile {
+  let tile = find_tile(index / groups_across());
   let elsewhere = tile.expert < shape.experts && tile.expert - shape.first_expert >= shape.expert_count;
   return Tile(tile.expert, tile.first, select(tile.count, 0u, elsewhere));
 }
@@ -68,32 +66,42 @@ fn blocks_for(expert: u32) -> u32 {
 }
 
 // Rows past the end repeat the last one, so that only the store needs a guard.
-fn weight_row(expert: u32, row: u32) -> u32 {
-  let padded = (shape.row_count + PANEL - 1u) / PANEL * PANEL;
-  return (expert - shape.first_expert) * padded + min(row, shape.row_count - 1u);
+fn weight_row(expert: u32, row: u32, side: u32) -> Row {
+  let first = (expert - shape.first_expert) * (shape.row_count + shape.up_offset);
+  return Row(first + side * shape.up_offset + min(row, shape.row_count - 1u), side == 1u);
 }
 
-fn store(slot: u32, row: u32, value: f32) {
-  if row < shape.row_count {
-    out[slot * shape.n + shape.first_row + row] = value;
+#if GATED
+#include "activation.wgsl"
+#endif
+#if BIAS
+@group(0) @binding(8) var<storage, read> bias: array<f32>;
+#if GATED
+@group(0) @binding(9) var<storage, read> up_bias: array<f32>;
+#endif
+#endif
+
+// `up` is the sum of the last side, which matters only if there are two.
+fn store(tile: Tile, slot: u32, row: u32, sum: f32, up: f32) {
+  if row >= shape.row_count {
+    return;
   }
-}
-
-// In this order it is four fused multiply-adds; sum + dot(a, b) is five operations.
-fn add_dot(sum: f32, a: vec4f, b: vec4f) -> f32 {
-  return sum + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
-}
-
-// Quads 0 to 3 are the low halves of 16 bytes, and quads 4 to 7 the high halves.
-fn nibbles(words: vec4u, i: u32) -> u32 {
-  return (words[i % 4u] >> (i / 4u * 4u)) & 0x0f0f0f0fu;
-}
-
-fn half_of(word: u32, index: u32) -> f32 {
-  return unpack2x16float(word >> (index % 2u * 16u)).x;
-}
-
-fn dequantize(block: Block, i: u32) -> vec4f {
-  let scaled = block.scale * quad(block, i);
-  return select(scaled, scaled + block.bias, BIASED);
+  let column = shape.first_row + row;
+  var sums = vec2f(sum, up);
+#if BIAS
+  for (var t = 0u; t < term_count(); t++) {
+    let term = term_of(tile, t);
+    if term.expert < shape.experts {
+      let at = term.expert * (shape.n + shape.up_offset) + column;
+      sums.x += term.share * bias[at];
+#if GATED
+      sums.y += up_bias[at + shape.up_offset];
+#endif
+    }
+  }
+#endif
+#if GATED
+  sums.x = activate(sums.x, sums.y);
+#endif
+  write_result(slot * shape.n + column, sums.x);
 }

@@ -1,7 +1,6 @@
 // Grouped tiles that stay in registers, for drivers that run on a CPU. There workgroup memory is as slow
 // as any other and barriers are dear, while a load from one address for all threads is almost free.
-@compute @workgroup_size(THREADS)
-fn main(group: Group, @builtin(local_invocation_index) thread: u32) {
+fn run(index: u32, thread: u32, subgroups: vec2u) {
   #include "take_tile.wgsl"  // declares tile and top, or returns if this workgroup has no work
   var x_rows = array<u32, SLOTS>();
   for (var s = 0u; s < SLOTS; s++) {  // unroll
@@ -13,7 +12,7 @@ fn main(group: Group, @builtin(local_invocation_index) thread: u32) {
   for (var b = 0u; b < blocks; b++) {
     var held = array<Block, THREAD_ROWS>();
     for (var r = 0u; r < THREAD_ROWS; r++) {  // unroll
-      held[r] = load_block(weight_row(tile.expert, row + r * THREADS), b);
+      held[r] = block_at(weight_row(tile.expert, row + r / SIDES * THREADS, r % SIDES), b);
     }
     for (var i = 0u; i < 8u; i++) {  // unroll
       var ws = array<vec4f, THREAD_ROWS>();
@@ -31,8 +30,8 @@ fn main(group: Group, @builtin(local_invocation_index) thread: u32) {
   for (var s = 0u; s < SLOTS; s++) {  // unroll
     if s < tile.count {
       let slot = slot_at(tile.first + s);
-      for (var r = 0u; r < THREAD_ROWS; r++) {  // unroll
-        store(slot, row + r * THREADS, sums[s][r]);
+      for (var r = 0u; r < THREAD_RESULTS; r++) {  // unroll
+        store(tile, slot, row + r * THREADS, sums[s][r * SIDES], sums[s][r * SIDES + SIDES - 1u]);
       }
     }
   }

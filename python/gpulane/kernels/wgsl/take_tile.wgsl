@@ -1,5 +1,5 @@
-  let tile = tile_of(group);
+  let tile = tile_of(index);
   if tile.count == 0u {
     return;
   }
-  let top = first_row_of(group);
+  let top = index % groups_across() * RESULTS;

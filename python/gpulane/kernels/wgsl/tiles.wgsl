@@ -7,8 +7,7 @@ var<workgroup> w_tile: array<array<vec4f, ROWS>, 8>;
 var<workgroup> x_tile: array<array<vec4f, SLOTS + 1u>, 8>;
 var<workgroup> x_rows: array<u32, SLOTS>;
 
-@compute @workgroup_size(THREADS)
-fn main(group: Group, @builtin(local_invocation_index) thread: u32) {
+fn run(index: u32, thread: u32, subgroups: vec2u) {
   #include "take_tile.wgsl"  // declares tile and top, or returns if this workgroup has no work
   for (var s = thread; s < tile.count; s += THREADS) {
     x_rows[s] = slot_at(tile.first + s) / shape.slots_per_x;
@@ -20,7 +19,7 @@ fn main(group: Group, @builtin(local_invocation_index) thread: u32) {
   for (var b = 0u; b < blocks; b++) {
     workgroupBarrier();
     for (var r = thread; r < ROWS; r += THREADS) {
-      let block = load_block(weight_row(tile.expert, top + r), b);
+      let block = block_at(weight_row(tile.expert, top + r % RESULTS, r / RESULTS), b);
       for (var i = 0u; i < 8u; i++) {  // unroll
         w_tile[i][r] = dequantize(block, i);
       }
@@ -47,8 +46,8 @@ fn main(group: Group, @builtin(local_invocation_index) thread: u32) {
   for (var s = 0u; s < THREAD_SLOTS; s++) {  // unroll
     if first + s < tile.count {
       let slot = slot_at(tile.first + first + s);
-      for (var r = 0u; r < THREAD_ROWS; r++) {  // unroll
-        store(slot, top + row + r * ACROSS, sums[s][r]);
+      for (var r = 0u; r < THREAD_RESULTS; r++) {  // unroll
+        store(tile, slot, top + row + r * ACROSS, sums[s][r], sums[s][r + THREAD_ROWS - THREAD_RESULTS]);
       }
     }
   }

@@ -1,3 +1,4 @@
+#if GAINS
 // Activations overflow f16 in real models, and small weights lose their bits in it. So both are scaled
 // by powers of two on their way into f16 tiles, and the sums are scaled back.
 @group(0) @binding(7) var<storage, read_write> gains: array<f32>;
@@ -16,11 +17,11 @@ var<workgroup> largest_bits: atomic<u32>;
 @compute @workgroup_size(64)
 fn find_gains(group: Group, @builtin(local_invocation_index) thread: u32) {
   let row = group_index(group);
-  if row >= shape.slots / shape.slots_per_x {
+  if row >= slot_count() / shape.slots_per_x {
     return;
   }
   var largest = vec4f();
-  for (var q = thread; q < shape.k / 4u; q += 64u) {
+  for (var q = thread; q < (shape.k + 3u) / 4u; q += 64u) {
     largest = max(largest, abs(load_x(row, q)));
   }
   atomicMax(&largest_bits, bitcast<u32>(max(max(largest.x, largest.y), max(largest.z, largest.w))));
@@ -30,3 +31,13 @@ fn find_gains(group: Group, @builtin(local_invocation_index) thread: u32) {
     gains[row] = ldexp(1.0, clamp(14 - exponent, -120, 120));
   }
 }
+#else
+// For operands that already fit the subgroup matrices' elements.
+fn weight_gain() -> f32 {
+  return 1.0;
+}
+
+fn x_gain(row: u32) -> f32 {
+  return 1.0;
+}
+#endif
