@@ -42,6 +42,16 @@ def test_an_archive_may_hold_each_member_of_a_struct(run):
     assert run("x=items.npz --cast", ITEMS) == run("x.id=items.npz x.at=items.npz --cast", ITEMS) == [8, 3]
 
 
+def test_a_file_that_is_longer_than_its_array(run, command):
+    np.save("x.npy", ONE)
+    saved = Path("x.npy").read_bytes()
+    Path("x.npy").write_bytes(saved.replace(b"\n", b"\r\n"))
+    assert "line ends were converted" in run("x=x.npy", status=2)
+    Path("x.npy").write_bytes(saved * 2)
+    assert f"{len(saved)} bytes after its array" in command("run k.wgsl y=zeros:2 --workgroups 1 x=x.npy").err
+    assert np.load("y.out.npy").tolist() == [1, 2]
+
+
 def test_a_bad_archive_is_refused(run):
     np.savez("pickled.npz", x=np.array([{}]))
     np.savez_compressed("whole.npz", x=np.arange(1000, dtype="f4"))

@@ -162,7 +162,13 @@ def test_a_file_of_spirv_is_known_by_its_content(dev, write):
 
 @vulkan_only
 @pytest.mark.parametrize(
-    ("odd", "name"), [("\xa0", "no-break space"), ("\u200b", "zero width"), ("\u2212", "minus")]
+    ("odd", "name"),
+    [
+        ("\xa0", "no-break space"),
+        ("\u200b", "zero width"),
+        ("\u2212", "minus"),
+        ("\x1b", "a character that is not"),
+    ],
 )
 def test_a_character_that_only_looks_right_is_named(dev, odd, name):
     error = failure(dev, MAIN + "/* à€ */ " + ANSWER.replace(" 42", f" {odd}42"))

@@ -45,10 +45,17 @@ def test_any_variable_on_a_binding_names_it_and_gives_its_layout(dev, key, dtype
     assert run(dev, module(ALIASES, SUM), np.zeros(4, "f4"), {key: x}) == [14, 15, 16, 17]
 
 
-def test_the_command_line_takes_an_alias_with_its_own_type(engine, tmp_path):
+def test_packing_keeps_any_variables_layout_and_casts_to_the_one_that_is_named(dev):
+    kernel, words = dev.kernel(module(ALIASES, SUM), language="spirv"), np.arange(8, dtype="u4")
+    assert kernel.pack("fours", words) is words and kernel.pack((0, 1), words) is words
+    assert [kernel.pack(name, words, cast=True).dtype for name in ("fours", "idle")] == ["f4", "i4"]
+
+
+@pytest.mark.parametrize("name", ["bits", "fours", "0:1"])
+def test_the_command_line_takes_a_file_with_the_layout_of_any_alias(engine, tmp_path, name):
     (tmp_path / "sum.spv").write_bytes(module(ALIASES, SUM))
     np.save(tmp_path / "x.npy", np.arange(1, 9, dtype="f4").view("u4"))
-    run_gpulane("run", "sum.spv", "bits=x.npy", "y=zeros:4", "--workgroups=1", cwd=tmp_path)
+    run_gpulane("run", "sum.spv", f"{name}=x.npy", "y=zeros:4", "--workgroups=1", cwd=tmp_path)
     assert np.load(tmp_path / "y.out.npy").tolist() == [14, 15, 16, 17]
 
 

@@ -61,15 +61,17 @@ class Kernel(_core.Kernel):
             raise ArgumentError(
                 "workgroup_size and workgroup_memory_bytes are for MSL. Set them in the shader."
             )
+        self._core_constants = dict(_constant(key, value) for key, value in self._constants.items())
+        self._bounds_checks = values.flag("bounds_checks", bounds_checks)
         try:
             super().__init__(
                 device._core,
                 _core.Language[self._language],
                 self._code,
                 None if entry is None else values.text("entry", entry),
-                dict(_constant(key, value) for key, value in self._constants.items()),
+                self._core_constants,
                 None if label is None else values.text("label", label),
-                values.flag("bounds_checks", bounds_checks),
+                self._bounds_checks,
                 _workgroup_size(workgroup_size),
                 values.whole("workgroup_memory_bytes", workgroup_memory_bytes or 0, 0, 2**32 - 1),
             )
@@ -79,6 +81,17 @@ class Kernel(_core.Kernel):
     @functools.cached_property
     def _reflection(self) -> dict[str, Any]:
         return self._signature()
+
+    @functools.cached_property
+    def _argument_keys(self) -> dict[object, dict[str, Any]]:
+        """Each binding that the kernel uses, under every key that a dispatch may give it by."""
+        found: dict[object, dict[str, Any]] = {}
+        for binding in self._reflection["bindings"]:
+            names = filter(None, (one["name"] for one in (binding, *binding["aliases"])))
+            found |= dict.fromkeys([*names, (binding["group"], binding["binding"])], binding)
+        if immediate := self._reflection["immediate"]:
+            found[immediate["name"] or "push_constants"] = immediate
+        return found
 
     @property
     def device(self) -> Device:
@@ -152,13 +165,15 @@ class Kernel(_core.Kernel):
 
         used = self._reflection["bindings"]
         with values.Reading("name", name):
-            found = [one for one in used if name in ((one["group"], one["binding"]), one["name"] or ())]
-        if not found:
+            found = next((one for key, one in self._argument_keys.items() if key == name), None)
+        if not found or found["space"] == "immediate":
             names = ", ".join(values.describe(one["name"] or (one["group"], one["binding"])) for one in used)
             raise values.refuse("name", name, f"a buffer that the kernel uses: {names or 'it has none'}")
         subject = f"The array for {values.describe(name)}"
         packer = packing.Packer(subject, values.flag("cast", cast), "cast=True", values.warn)
-        return packing.pack(found[0]["type"], arrays.as_array(array, subject), packer)
+        given = arrays.as_array(array, subject)
+        binding = packing.fitted(packing.called(found, [name]), given, cast=packer.cast)
+        return packing.pack(binding["type"], given, packer)
 
     def native_code(self) -> bytes:
         """Return the code that the driver was given: SPIR-V on Vulkan, and MSL, as UTF-8, on Metal."""

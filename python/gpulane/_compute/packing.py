@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -36,6 +36,26 @@ class _Problem(NamedTuple):
     refused: bool
     fault: str
     remedy: str
+
+
+def called(binding: Reflected, names: Container[object]) -> Reflected:
+    """The binding as the first of its variables that has one of these names. The others are its aliases."""
+    variables = [binding, *binding["aliases"]]
+    chosen = next((one for one in variables if one["name"] in names), binding)
+    return {**chosen, "writable": binding["writable"], "aliases": [v for v in variables if v is not chosen]}
+
+
+def fitted(binding: Reflected, array: NDArray[Any], *, cast: bool) -> Reflected:
+    """The binding with the type of a variable whose layout `array` already has, as a dispatch would choose.
+
+    A cast is to the type of the variable that was named. Slang gives several the same name.
+    """
+    if not binding["aliases"]:
+        return binding
+    judge = Packer("The array", False, "", lambda _: None)
+    variables = [binding, *(one for one in binding["aliases"] if not cast or one["name"] == binding["name"])]
+    fitting = next((one for one in variables if not judge._problem(one["type"], array)), binding)
+    return {**binding, "type": fitting["type"]}
 
 
 def pack(type_: Reflected, array: NDArray[Any], packer: Packer) -> NDArray[Any]:

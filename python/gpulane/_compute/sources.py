@@ -22,7 +22,7 @@ _MOST_FOLDERS = 1000
 _POSITION = re.compile(
     r"(?<![\w.]):(\d+):(\d+)(?= (?:error|warning|note):)|Line (\d+), column (\d+) of the shader"
 )
-_WGSL_BLANKS = "\x85\u200e\u200f\u2028\u2029"
+_ODD_CHARACTER = re.compile("[^ -~\t-\r\x85\u200e\u200f\u2028\u2029]")  # not plain ASCII, nor a blank of WGSL
 
 
 @dataclass(frozen=True)
@@ -80,12 +80,12 @@ def _line_after(lines: Sequence[Line], file: str | None) -> Line:
 
 def _odd_character(lines: Sequence[Line]) -> str:
     """Names a character of the last line that WGSL lacks. Text from web pages has some that look ordinary."""
-    if not lines or lines[-1].text.isascii():
+    if not lines or not _ODD_CHARACTER.search(lines[-1].text):
         return ""
     *_, code = includes.code_of(lines)
     for column, character in enumerate(code, 1):
-        if not (character.isascii() or f"a{character}".isidentifier() or character in _WGSL_BLANKS):
-            name = unicodedata.name(character, "a character with no name").lower()
+        if _ODD_CHARACTER.match(character) and not f"a{character}".isidentifier():
+            name = unicodedata.name(character, "a character that is not printed").lower()
             remedy = (
                 "Save the file as UTF-8" if character == "\ufffd" else "Delete it, or type it again in ASCII"
             )

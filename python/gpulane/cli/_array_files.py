@@ -1,6 +1,8 @@
 """Reading users' .npy and .npz files. Nothing is ever unpickled."""
 
+import os
 import tokenize
+import warnings
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -40,6 +42,7 @@ def load(
             # Mapping a file allocates nothing on the word of its header.
             mapped = np.lib.format.open_memmap(path, mode="r")
             check_size(mapped.nbytes)
+            _check_surplus(word, path, mapped.offset, mapped.nbytes)
             return {None: as_array(np.array(mapped, order="C"), word)}
         with zipfile.ZipFile(path) as archive:
             entries = {e.filename[:-4]: e for e in archive.infolist() if e.filename.endswith(".npy")}
@@ -59,6 +62,23 @@ def load(
             f"{word}: {path} is not a whole .{kind} file of numbers ({error}). "
             f"Write one with numpy.{'savez' if is_archive else 'save'}."
         ) from None
+
+
+def _check_surplus(word: str, path: str, header_bytes: int, array_bytes: int) -> None:
+    """NumPy ignores what follows the array, so it would misread a file that was copied as text."""
+    if not (surplus := os.path.getsize(path) - header_bytes - array_bytes):
+        return
+    with open(path, "rb") as file:
+        if file.read(header_bytes).endswith(b"\r"):
+            raise ArgumentError(
+                f"{word}: {path} is damaged: its line ends were converted, as if it were text. "
+                "Copy it again as a binary file."
+            )
+    warnings.warn(
+        f"{word}: {path} has {surplus} bytes after its array, which are left out. For several arrays in one "
+        "file, use numpy.savez.",
+        stacklevel=1,
+    )
 
 
 def _choose(

@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
+from .._compute import packing
 from .._compute import shader_memory as memory
 from .._compute.shader_memory import Field, Names, Reflected
 
@@ -33,12 +34,7 @@ def by_name(bindings: Sequence[Reflected]) -> dict[str, Reflected]:
 def as_called(signature: Reflected, words: Sequence[str]) -> Reflected:
     """The signature with each binding replaced by the alias, if any, that the NAME=VALUE words call it by."""
     called = {re.split("[.=]", word)[0] for word in words}
-
-    def chosen(binding: Reflected) -> Reflected:
-        variable = next((one for one in (binding, *binding["aliases"]) if one["name"] in called), binding)
-        return {**variable, "writable": binding["writable"]}
-
-    return {**signature, "bindings": [chosen(binding) for binding in signature["bindings"]]}
+    return {**signature, "bindings": [packing.called(binding, called) for binding in signature["bindings"]]}
 
 
 def used_by(signature: Reflected) -> dict[str, Reflected]:

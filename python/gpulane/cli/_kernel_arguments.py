@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from .._compute import packing
 from .._compute import shader_memory as memory
 from .._compute.shader_memory import Names, Reflected, Shape
 from .._errors import ArgumentError
@@ -83,6 +84,8 @@ def parse_arguments(
         raise ArgumentError(f"Nothing was given for {', '.join(missing)}. {usage}")
     arguments = []
     for name, binding in bindings.items():
+        if isinstance(file := given[name][0].value, File) and not given[name][0].path:
+            binding = packing.fitted(binding, file.array, cast=cast)
         array, elements = contents(name, binding, given[name], cast=cast, max_bytes=max_bytes)
         files = tuple(one.value.path for one in given[name] if isinstance(one.value, File))
         arguments.append(Argument(name, binding, array, elements, files))
