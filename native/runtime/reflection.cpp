@@ -44,7 +44,8 @@ void check_limits(const engine::Source& source, const Limits& limits) {
   at_most(signature.workgroup_memory_bytes, limits.max_workgroup_memory_bytes, "bytes of workgroup memory");
   for (const shader::Binding& binding : signature.bindings) {
     uniforms += binding.space == shader::Space::uniform;
-    if (source.language == Language::wgsl)
+    bool report = source.reports_bounds && &binding == &signature.bindings.back();
+    if (source.language == Language::wgsl && !report)
       at_most(uint64_t{binding.group} + 1, limits.max_bind_groups, "bind groups");
   }
   if (source.language == Language::msl) return;  // Metal's compiler has counted the buffers

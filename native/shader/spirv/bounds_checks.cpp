@@ -49,6 +49,7 @@ class Instrumenter {
     uint32_t op = instruction.op();
     if (op == kAccessChain || op == kInBoundsAccessChain) return rewrite_chain(instruction);
     if (op == kCooperativeMatrixLoad || op == kCooperativeMatrixStore) return rewrite_matrix(instruction);
+    if (op == kVectorExtractDynamic) return rewrite_component(instruction);
     if (op == kBitcast && is_signed(instruction[3])) from_signed_.insert(instruction[2]);
     if (op == kCopyObject && pointers_.contains(instruction[3])) {
       pointers_[instruction[2]] = pointers_[instruction[3]];
@@ -117,6 +118,23 @@ class Instrumenter {
     return e_.number(kSelect, {fits, low, e_.constant(INT32_MAX)});
   }
 
+  Index index_of(uint32_t id, uint32_t length) {
+    return {as_u32(id), length, is_signed(id) || from_signed_.contains(id)};
+  }
+
+  uint32_t clamped(const Index& index) {
+    uint32_t last = e_.number(kISub, {index.length, e_.constant(1)});
+    return e_.number(kSelect, {e_.test(kULessThan, index.value, index.length), index.value, last});
+  }
+
+  // A vector that is a value, and so has no pointer.
+  void rewrite_component(Instruction extract) {
+    Index index = index_of(extract[4], e_.constant(e_.type_of(extract[3])[3]));
+    checked.push_back({module_.name(extract[3]), std::nullopt, "function", false, index.is_signed});
+    reporter_->check(static_cast<uint32_t>(checked.size()), index.value, index.length);
+    e_.emit(kVectorExtractDynamic, {extract[1], extract[2], extract[3], clamped(index)});
+  }
+
   Pointer pointer_of(uint32_t id) const {
     auto found = pointers_.find(id);
     return found == pointers_.end() ? Pointer{id} : found->second;
@@ -140,14 +158,13 @@ class Instrumenter {
       if (!sized && (op != kTypeRuntimeArray || !pointer.length)) break;
       uint32_t length = !sized ? pointer.length : op == kTypeArray ? as_u32(type[3]) : e_.constant(type[3]);
       std::optional<uint32_t> count = !sized ? std::nullopt : op == kTypeArray ? literal(type[3]) : type[3];
-      Index index{as_u32(id), length, is_signed(id) || from_signed_.contains(id)};
+      Index index = index_of(id, length);
       pointer.element = index;
       type = e_.type(type[2]);
       if (count && literal(id).value_or(UINT32_MAX) < *count) continue;
       pointer.indices.push_back(index);
       if (robust_ && !sized) continue;
-      uint32_t last = e_.number(kISub, {length, e_.constant(1)});
-      words[at] = e_.number(kSelect, {e_.test(kULessThan, index.value, length), index.value, last});
+      words[at] = clamped(index);
     }
     e_.copy(words);
     pointer.chain = std::move(words);

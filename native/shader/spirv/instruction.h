@@ -34,7 +34,7 @@ enum Op : uint32_t {
   kFunctionParameter = 55, kAccessChain = 65, kInBoundsAccessChain = 66, kCopyObject = 83, kBitcast = 124,
   kAtomicLoad = 227, kAtomicStore = 228, kAtomicExchange = 229, kAtomicIAdd = 234, kAtomicUMax = 239,
   kAtomicXor = 242, kLabel = 248, kReturn = 253, kNoLine = 317, kTypeCooperativeMatrix = 4456,
-  kAtomicFMin = 5614, kAtomicFMax = 5615, kAtomicFAdd = 6035,
+  kAtomicFMin = 5614, kAtomicFMax = 5615, kAtomicFAdd = 6035, kVectorExtractDynamic = 77,
 };
 enum Decoration : uint32_t {
   kSpecId = 1, kBlock = 2, kBufferBlock = 3, kRowMajor = 4, kArrayStride = 6, kMatrixStride = 7, kBuiltIn = 11,
