@@ -11,6 +11,7 @@ import gpulane
 MAX_EXPERTS = 1 << 20
 # The most that any device asks of a view's offset.
 _ALIGNMENT_BYTES = 256
+_INTEL = 0x8086
 
 
 def ceil_div(count: int, step: int) -> int:
@@ -20,6 +21,16 @@ def ceil_div(count: int, step: int) -> int:
 def binding_bytes(dev: gpulane.Device) -> int:
     """The most that one binding may hold. The kernels' 32-bit indices set a limit of their own."""
     return min(dev.limits.max_storage_binding_bytes, 1 << 31)
+
+
+def narrow_subgroup(adapter: gpulane.AdapterInfo) -> int | None:
+    """The subgroup size that a kernel with many live numbers should ask for, if any.
+
+    On Intel a subgroup's lanes share a fixed number of registers, and any but the narrowest would spill.
+    """
+    if adapter.vendor_id == _INTEL and "subgroup-size-control" in adapter.features:
+        return adapter.min_subgroup_size
+    return None
 
 
 def grid(dev: gpulane.Device, workgroups: int) -> tuple[int, int]:
