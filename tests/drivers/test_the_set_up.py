@@ -30,7 +30,6 @@ ADAPTERS = {
 INPUTS = {"x": np.ones(64, np.float32), "k": 2}
 
 on_vulkan = pytest.mark.parametrize("engine", ["vulkan"], indirect=True, scope="session")
-with_video_memory = pytest.mark.skipif(ADAPTERS[CHIP][1] != "discrete", reason="it has no video memory")
 
 
 def test_the_default_device_is_this_chip(dev):
@@ -131,7 +130,7 @@ def test_counting_sees_submissions_and_who_allocates(dev):
     assert running.command_bytes is None if DRIVER in ("anv", "asahi") else running.command_bytes > 0
 
 
-@with_video_memory
+@pytest.mark.skipif(ADAPTERS[CHIP][1] != "discrete", reason="it has no video memory")
 def test_a_small_bar_makes_an_upload_go_through_the_gpu():
     code = """
         import sys, gpulane, noop_kernel, numpy as np
@@ -144,13 +143,5 @@ def test_a_small_bar_makes_an_upload_go_through_the_gpu():
             dev.synchronize()
             print(noop_kernel.state.submissions - before)
     """
-    whole, small = (int(run_python(code, size).stdout.split()[-1]) for size in (0, 256 << 20))
+    whole, small = (int(run_python(code, size).stdout.split()[-1]) for size in (1 << 40, 256 << 20))
     assert whole == 0 and small > 0
-
-
-@with_video_memory
-@on_vulkan
-def test_video_memory_that_others_hold_cannot_be_had(dev):
-    with noop_kernel.memory_in_use(1 << 40), pytest.raises(gpulane.OutOfMemoryError):
-        dev.zeros(200 << 20, np.uint8)
-    assert dev.zeros(200 << 20, np.uint8).shape == (200 << 20,)

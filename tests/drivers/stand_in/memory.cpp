@@ -48,7 +48,7 @@ void amend(const drm_i915_query& request) {
     for (auto& region : std::span(list.regions, list.num_regions)) {
       if (region.region.memory_class != I915_MEMORY_CLASS_DEVICE) continue;
       region.unallocated_size = region.probed_size - std::min<uint64_t>(used_bytes, region.probed_size);
-      region.probed_cpu_visible_size = bar_bytes;
+      region.probed_cpu_visible_size = std::min<uint64_t>(bar_bytes, region.probed_size);
       region.unallocated_cpu_visible_size = std::min<uint64_t>(bar_bytes, region.unallocated_size);
     }
   }
