@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import gpulane
 from gpulane import _core
 from support.drivers import missing
 
@@ -19,6 +20,15 @@ SOURCES = {
 KNOWN_CIRCLE_THROUGH = "gpulane._compute.device"
 
 
+def home_of(module, name):
+    """The module that is loaded for `module.name`. `gpulane` itself only forwards, at a name's first use."""
+    if f"{module}.{name}" in SOURCES:
+        return f"{module}.{name}"
+    if module == "gpulane" and name in gpulane._MODULE_OF:
+        return f"gpulane.{gpulane._MODULE_OF[name]}"
+    return module
+
+
 def imports_of(module):
     """The package's modules that this one imports anywhere: in functions and for type checkers too."""
     package = module if SOURCES[module].name == "__init__.py" else module.rpartition(".")[0]
@@ -29,9 +39,10 @@ def imports_of(module):
         elif isinstance(node, ast.ImportFrom):
             parent = package.rsplit(".", node.level - 1)[0] if node.level else None
             base = ".".join(filter(None, [parent, node.module]))
-            names = {f"{base}.{alias.name}" for alias in node.names}
-            found |= {name if name in SOURCES or name == "gpulane._core" else base for name in names}
-    return (found & SOURCES.keys()) - {module}
+            found |= {home_of(base, alias.name) for alias in node.names}
+        elif isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == "gpulane":
+            found.add(home_of("gpulane", node.attr))
+    return (found & SOURCES.keys()) - {module, "gpulane"}
 
 
 def circles(imports):
