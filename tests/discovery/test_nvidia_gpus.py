@@ -1,15 +1,11 @@
 """NVIDIA GPUs, through a scripted NVML."""
 
 import ctypes
-import os
-import subprocess
-from pathlib import Path
 
 import pytest
 
 import gpulane
 from support import scripted_nvml as nv
-from support import tool_prefix
 from support.discovered import causes, ids, status
 from support.machines import GIB, AmdGpu
 from support.scripted_nvml import Card, address_of, uuid_of
@@ -78,14 +74,10 @@ def test_nvidias_own_binding_sees_the_same(nvidia, monkeypatch):
     assert [(gpu.id, gpu.pci_address, *memory_of(gpu)) for gpu in gpulane.discover().gpus] == theirs
 
 
-def test_our_declarations_agree_with_the_vendors_headers():
-    here = Path(__file__).parent
-    folders = [here.parents[1] / "native", nv.header_folder(), tool_prefix() / "include/libdrm"]
-    command = [os.environ.get("CXX", "c++"), "-std=c++20", "-fsyntax-only", here / "vendor_headers.cpp"]
-    result = subprocess.run(
-        [*command, *(f"-I{folder}" for folder in folders)], capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stderr
+def test_locality_domains_of_one_card_are_gpus_with_memory_of_their_own(nvidia):
+    nvidia(Card(free=GIB), Card(address=address_of(0), free=2 * GIB))
+    pools = [(gpu.memory_pool_id, gpu.free_bytes) for gpu in gpulane.discover().gpus]
+    assert pools == [(uuid_of(0), GIB), (uuid_of(1), 2 * GIB)]
 
 
 def test_figures_are_fresh_and_the_list_is_kept(nvidia):

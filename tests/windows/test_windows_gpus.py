@@ -63,6 +63,13 @@ def test_without_doubles_every_driver_explains_itself():
     assert not any(word in found.explain() for word in ("modprobe", "/dev/", "--gpus", "libvulkan"))
 
 
+def test_the_load_is_memory_and_temperature(machine):
+    machine(replace(RADEON, budget=22 * GIB, usage=GIB, decicelsius=615), IRIS)
+    radeon, iris = gpulane.usage().values()
+    assert radeon == gpulane.GpuUsage(3 * GIB, 24 * GIB, None, 61.5, None, None, None)
+    assert (iris.temperature_c, machine.open["handles"]) == (None, 0)
+
+
 def test_an_adapter_with_its_budget(machine):
     adapter = replace(RADEON, budget=22 * GIB, usage=GIB)
     (gpu,) = machine(adapter, WARP).gpus
@@ -130,6 +137,11 @@ def test_adapters_off_the_bus_stay_apart(machine):
         ("unknown", None)
     ]
     assert ({gpu.name for gpu in found.gpus}, len({gpu.id for gpu in found.gpus})) == ({"x" * 128}, 3)
+
+
+def test_a_virtual_machines_adapter_has_no_address_of_its_own(machine):
+    (gpu,) = machine(replace(RADEON, kernel_type=doubles.PARAVIRTUALIZED)).gpus
+    assert gpu.pci_address is None
 
 
 def test_nvml_and_dxgi_merge_by_address(machine, nvml):

@@ -1,4 +1,8 @@
-"""Made-up answers from Windows itself. Each replaces system functions for the core alone, for one test."""
+"""Made-up answers from Windows itself. Each replaces system functions for the core alone, for one test.
+
+The display kernel's structs and constants are win32more's, which are generated from Microsoft's headers. So
+the tests that use them also check the core's own declarations.
+"""
 
 import contextlib
 import ctypes
@@ -9,6 +13,8 @@ from ctypes import c_uint64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 
+from win32more.Windows.Wdk.Graphics import Direct3D as d3dkmt
+
 from gpulane import _core
 
 GIB = 1 << 30
@@ -16,7 +22,11 @@ DOUBLES = Path(os.environ["GPULANE_TEST_DOUBLES"])
 SYSTEM32 = Path(os.environ["SYSTEMROOT"], "System32")
 
 NOT_FOUND, NO_INTERFACE, DEVICE_REMOVED, FAILED = 0x887A0002, 0x80004002, 0x887A0005, 0x80004005
-SOFTWARE_DEVICE, HYBRID_DISCRETE, HYBRID_INTEGRATED, INDIRECT_DISPLAY = 4, 16, 32, 64
+SOFTWARE_DEVICE = d3dkmt.D3DKMT_ADAPTERTYPE(SoftwareDevice=1).Value
+HYBRID_DISCRETE = d3dkmt.D3DKMT_ADAPTERTYPE(HybridDiscrete=1).Value
+HYBRID_INTEGRATED = d3dkmt.D3DKMT_ADAPTERTYPE(HybridIntegrated=1).Value
+INDIRECT_DISPLAY = d3dkmt.D3DKMT_ADAPTERTYPE(IndirectDisplayDevice=1).Value
+PARAVIRTUALIZED = d3dkmt.D3DKMT_ADAPTERTYPE(Paravirtualized=1).Value
 
 _KERNEL = ctypes.WinDLL("kernel32")
 _kept = []  # the core may hold an adapter until the process ends
@@ -107,6 +117,17 @@ class Adapter:
     kernel_type: int = 0
     has_budget: bool = True
     budget_error: int = 0
+    decicelsius: int = 0
+
+    def kernel_answers(self):
+        bus, device, function = self.address or [0xFFFFFFFF] * 3
+        return {
+            d3dkmt.KMTQAITYPE_ADAPTERADDRESS: d3dkmt.D3DKMT_ADAPTERADDRESS(
+                BusNumber=bus, DeviceNumber=device, FunctionNumber=function
+            ),
+            d3dkmt.KMTQAITYPE_ADAPTERTYPE: d3dkmt.D3DKMT_ADAPTERTYPE(Value=self.kernel_type),
+            d3dkmt.KMTQAITYPE_ADAPTERPERFDATA: d3dkmt.D3DKMT_ADAPTER_PERFDATA(Temperature=self.decicelsius),
+        }
 
     def com_object(self, counts):
         def query_interface(this, iid, out):
@@ -144,18 +165,19 @@ def graphics(adapters, error=0):
 
     factory = _com_object(counts, {12: enum_adapters1})
 
-    def open_adapter(request):
-        write(request + 8, "I", [adapter.luid for adapter in adapters].index(*read("Q", request)))
+    def open_adapter(address):
+        request = d3dkmt.D3DKMT_OPENADAPTERFROMLUID.from_address(address)
+        luid = int.from_bytes(request.AdapterLuid, "little")
+        request.hAdapter = [adapter.luid for adapter in adapters].index(luid)
         counts["handles"] += 1
         return 0
 
-    def query_adapter(request):
-        handle, question, answer, size = read("IIQI", request)
-        adapter = adapters[handle]
-        words = {6: adapter.address or [0xFFFFFFFF] * 3, 15: [adapter.kernel_type]}[question]
-        if size != 4 * len(words):
+    def query_adapter(address):
+        request = d3dkmt.D3DKMT_QUERYADAPTERINFO.from_address(address)
+        answer = adapters[request.hAdapter].kernel_answers()[request.Type]
+        if request.PrivateDriverDataSize != ctypes.sizeof(answer):
             return FAILED
-        write(answer, f"{len(words)}I", *words)
+        ctypes.memmove(request.pPrivateDriverData, bytes(answer), ctypes.sizeof(answer))
         return 0
 
     def close_adapter(request):

@@ -6,26 +6,18 @@
 #include "base/text.h"
 #include "discover/isolation.h"
 #include "discover/linux/linux.h"
+#include "discover/linux/rocm_smi_api.h"
 #include "discover/parse.h"
 
 namespace gpulane::discover {
 namespace {
 
-constexpr int kPermission = 4, kInitError = 8;
-
-// Keeps the library's mutexes out of /dev/shm, where it waits 5 s for one that is held.
-constexpr uint64_t kThreadOnlyMutex = 0x400000000000000;
-
-struct Version {
-  uint32_t major, minor, patch;
-  const char* build;
-};
+using namespace rocm_smi;
 
 std::string name_of(const Library& library, uint32_t index) {
-  // The first takes a uint32_t size and the second a size_t.
   std::array<char, 256> buffer{};
-  auto market = library.find<int (*)(uint32_t, char*, uint32_t)>("rsmi_dev_market_name_get");
-  auto plain = library.find<int (*)(uint32_t, char*, size_t)>("rsmi_dev_name_get");
+  auto market = library.find<GetMarketName>("rsmi_dev_market_name_get");
+  auto plain = library.find<GetName>("rsmi_dev_name_get");
   auto useful = [&] {
     std::string name = from_buffer(buffer);
     return !name.empty() && !name.starts_with("0x") && name != "N/A";
@@ -37,10 +29,10 @@ std::string name_of(const Library& library, uint32_t index) {
 }
 
 ProbeResult ask(const Library& library) {
-  auto init = library.find<int (*)(uint64_t)>("rsmi_init");
-  auto get_count = library.find<int (*)(uint32_t*)>("rsmi_num_monitor_devices");
-  auto get_address = library.find<int (*)(uint32_t, uint64_t*)>("rsmi_dev_pci_id_get");
-  auto get_version = library.find<int (*)(Version*)>("rsmi_version_get");
+  auto init = library.find<Init>("rsmi_init");
+  auto get_count = library.find<GetCount>("rsmi_num_monitor_devices");
+  auto get_address = library.find<GetAddress>("rsmi_dev_pci_id_get");
+  auto get_version = library.find<GetVersion>("rsmi_version_get");
   if (!init || !get_count || !get_address)
     return no_gpus("error", "The library is not ROCm-SMI.", "Reinstall it.");
 

@@ -9,21 +9,15 @@
 #include "discover/catalog.h"
 #include "discover/isolation.h"
 #include "discover/parse.h"
+#include "discover/windows/hip_api.h"
 #include "discover/windows/probes.h"
 
 namespace gpulane::discover {
 namespace {
 
-constexpr int kInsufficientDriver = 35, kNoDevice = 100, kMostDevices = 1024;
+using namespace hip;
 
-// Where hipDeviceProp_t has what is needed. Each layout has a function of its own, and starts with the name.
-struct Layout {
-  const char* function;
-  size_t target_at, luid_at;  // 0 if it has none
-};
-constexpr Layout kLayouts[] = {{"hipGetDevicePropertiesR0600", 1160, 272},
-                               {"hipGetDeviceProperties", 396, 0}};
-constexpr size_t kTextSize = 256;
+constexpr int kMostDevices = 1024;
 
 // 110000 for "gfx1100", and 90010 for "gfx90a:xnack-". 0 for junk.
 uint64_t target_version(std::string_view target) {
@@ -36,8 +30,8 @@ uint64_t target_version(std::string_view target) {
 
 Gpu describe(const Library& hip, const Layout& layout, int device) {
   Gpu gpu{.vendor = "amd", .family = "rocm"};
-  alignas(8) std::array<char, 8192> properties{};
-  if (hip.find<int (*)(char*, int)>(layout.function)(properties.data(), device) == 0) {
+  alignas(8) std::array<char, kRoomForProperties> properties{};
+  if (hip.find<GetProperties>(layout.function)(properties.data(), device) == 0) {
     gpu.name = from_buffer({properties.data(), kTextSize});
     set_gfx_architecture(gpu, target_version(from_buffer({&properties[layout.target_at], kTextSize})));
     gpu.integrated = is_amd_apu(gpu);
@@ -46,7 +40,7 @@ Gpu describe(const Library& hip, const Layout& layout, int device) {
     if (luid) gpu.identity.luid = luid;
   }
   // HIP's address leaves out the PCI segment, so it is used only for want of a LUID.
-  auto get_address = hip.find<int (*)(char*, int, int)>("hipDeviceGetPCIBusId");
+  auto get_address = hip.find<GetAddress>("hipDeviceGetPCIBusId");
   std::array<char, 32> address{};
   if (!gpu.identity.luid && get_address && get_address(address.data(), 32, device) == 0) {
     gpu.identity.pci_address = to_pci_address(from_buffer(address));
@@ -55,7 +49,7 @@ Gpu describe(const Library& hip, const Layout& layout, int device) {
 }
 
 ProbeResult ask(const Library& hip) {
-  auto get_count = hip.find<int (*)(int*)>("hipGetDeviceCount");
+  auto get_count = hip.find<GetCount>("hipGetDeviceCount");
   const Layout* layout = std::find_if(std::begin(kLayouts), std::end(kLayouts),
                                       [&](const Layout& one) { return hip.find<void (*)()>(one.function); });
   const char* update = "Reinstall AMD's driver, or update it.";
@@ -69,7 +63,7 @@ ProbeResult ask(const Library& hip) {
   if (code != 0) return no_gpus("error", concat("HIP failed (hipGetDeviceCount gave ", code, ")."), update);
 
   ProbeResult result;
-  auto get_version = hip.find<int (*)(int*)>("hipRuntimeGetVersion");
+  auto get_version = hip.find<GetVersion>("hipRuntimeGetVersion");
   if (int version = 0; get_version && get_version(&version) == 0 && version >= 10'000'000) {
     result.status.version = concat(version / 10'000'000, ".", version / 100'000 % 100);
   }

@@ -1,4 +1,5 @@
 // The display kernel's D3DKMT calls. MinGW has no header for them, so these follow d3dkmthk.h.
+// The tests answer them with structs that are generated from that header.
 #include "base/library.h"
 #include "discover/parse.h"
 #include "discover/windows/probes.h"

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from .. import apt, conda, older_system, project, venv
+from .. import apt, conda, hip, older_system, project, venv
 from ..passes import Pass, run_two_at_a_time
 from ..shell import DEV, Failure, call, left_out
 
@@ -19,7 +19,7 @@ def environment() -> dict[str, str]:
         return result
     result["GPULANE_TEST_PREFIX"] = str(conda.tools())
     result["GPULANE_HEADER_DIR"] = str(project.HEADERS)
-    result |= older_system.environment()
+    result |= older_system.environment() | hip.environment()
     if swiftshader := os.environ.get("GPULANE_TEST_SWIFTSHADER") or _swiftshader():
         result["GPULANE_TEST_SWIFTSHADER"] = str(swiftshader)
     return result

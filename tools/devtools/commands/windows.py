@@ -62,6 +62,7 @@ def run(arguments: list[str]) -> None:
     venv.ensure("test")
     # pip judges markers by this machine, so it misses colorama. NumPy 2 calls what Wine 8 lacks.
     packages = ["pytest", "pytest-timeout", "hypothesis", "psutil", "colorama", "numpy<2"]
+    packages += ["win32more-microsoft-windows-wdk-win32metadata"]  # MinGW has no d3dkmthk.h
     python = wine.python([*venv.PROJECT["project"]["dependencies"], *packages])
     paths = {"PYTHONPATH": _build_package(python), "GPULANE_TEST_DOUBLES": _build_doubles()}
     with wine.running() as env:

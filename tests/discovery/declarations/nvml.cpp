@@ -1,19 +1,9 @@
-// Compiles only if the probes' own declarations agree with the vendors' headers.
-#include <amdgpu_drm.h>
 #include <nvml.h>
 
-#include <cstddef>
-
-#include "discover/linux/amdgpu_api.h"
 #include "discover/nvml_api.h"
+#include "same.h"
 
 using namespace gpulane::discover::nvml;
-using namespace gpulane::discover::amdgpu;
-
-#define SAME(ours, theirs) static_assert(static_cast<long long>(ours) == static_cast<long long>(theirs))
-#define SAME_FIELD(Ours, ours, Theirs, theirs)          \
-  SAME(offsetof(Ours, ours), offsetof(Theirs, theirs)); \
-  SAME(sizeof(Ours::ours), sizeof(Theirs::theirs))
 
 SAME(kSuccess, NVML_SUCCESS);
 SAME(kInvalidArgument, NVML_ERROR_INVALID_ARGUMENT);
@@ -78,11 +68,3 @@ SAME_FIELD(ProcessV2, used_bytes, nvmlProcessInfo_t, usedGpuMemory);
 SAME(sizeof(FieldValue), sizeof(nvmlFieldValue_t));
 SAME_FIELD(FieldValue, code, nvmlFieldValue_t, nvmlReturn);
 SAME(offsetof(FieldValue, value), offsetof(nvmlFieldValue_t, value));
-
-SAME(kInfoIoctl, DRM_IOCTL_AMDGPU_INFO);
-SAME(kDeviceInfoQuery, AMDGPU_INFO_DEV_INFO);
-SAME(kFusionFlag, AMDGPU_IDS_FLAGS_FUSION);
-SAME_FIELD(InfoRequest, return_pointer, drm_amdgpu_info, return_pointer);
-SAME_FIELD(InfoRequest, return_size, drm_amdgpu_info, return_size);
-SAME_FIELD(InfoRequest, query, drm_amdgpu_info, query);
-SAME_FIELD(DeviceInfoStart, ids_flags, drm_amdgpu_info_device, ids_flags);
