@@ -7,6 +7,7 @@ costs of the callers alone. A real driver adds its own time to each memory call,
 import argparse
 import ctypes
 import dataclasses
+import math
 import os
 import subprocess
 import sys
@@ -78,22 +79,31 @@ def load_through_pynvml(handle: object) -> tuple[object, ...]:
 
 
 def compare(
-    report: _harness.Report, title: str, calls: dict[str, Callable[[], object]], seconds: float
+    report: _harness.Report,
+    title: str,
+    read: Callable[..., object],
+    peer: Callable[[], object],
+    seconds: float,
 ) -> None:
-    """gpulane reads on another thread, which calls in a burst share, so both paces are measured."""
+    """A deadline needs another thread, which calls in a burst share, so both paces are measured."""
+    ours = {"gpulane": read, "gpulane, no deadline": lambda: read(timeout_s=math.inf)}
+    calls = {**ours, "nvidia-ml-py": peer}
     results = interleave({name: batched(call) for name, call in calls.items()}, seconds=seconds / 2)
     report.table(f"{title} (each sample is the mean of {BATCH} calls)", results)
-    report.ratio("nvidia-ml-py / gpulane", results["nvidia-ml-py"], results["gpulane"], at_least=5)
+    for name in ours:
+        report.ratio(f"nvidia-ml-py / {name}", results["nvidia-ml-py"], results[name], at_least=5)
     samplers = {name: paced(timed(call), PAUSE_S) for name, call in calls.items()}
     results = interleave(samplers, seconds=seconds / 2)
     report.table(f"{title} (calls {PAUSE_S * 1000:g} ms apart)", results)
-    report.ratio("nvidia-ml-py / gpulane, apart", results["nvidia-ml-py"], results["gpulane"])
+    for name in ours:
+        report.ratio(f"nvidia-ml-py / {name}, apart", results["nvidia-ml-py"], results[name])
 
 
 def measure(args: argparse.Namespace, scratch: Path) -> int:
     nvml = install_nvml(scratch)
     report = _harness.Report("discovery")
     report.note(f"NVML is a scripted library with {GPUS} GPUs, so no figure here includes a driver's time.")
+    report.note("Its figures stand still, so free_memory() copies its last dict after reading them.")
     handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(GPUS)]
     memory_of, free_memory = pynvml.nvmlDeviceGetMemoryInfo, gpulane.free_memory
 
@@ -118,8 +128,8 @@ def measure(args: argparse.Namespace, scratch: Path) -> int:
         nvml.update()
 
     seconds = args.seconds / 4
-    compare(report, f"Free memory of {GPUS} GPUs", {"gpulane": free_memory, "nvidia-ml-py": loop}, seconds)
-    compare(report, f"Load of {GPUS} GPUs", {"gpulane": gpulane.usage, "nvidia-ml-py": load_loop}, seconds)
+    compare(report, f"Free memory of {GPUS} GPUs", free_memory, loop, seconds)
+    compare(report, f"Load of {GPUS} GPUs", gpulane.usage, load_loop, seconds)
 
     peers = "psutil + nvidia-ml-py"
     results = interleave({"gpulane": timed(gpulane.discover), peers: timed(psutil_and_loop)}, seconds=seconds)

@@ -40,31 +40,20 @@ nb::tuple run_discovery(const std::optional<std::string>& overhead, double timeo
                         with_load ? to_tuple(report.readings, usage_of) : nb::tuple());
 }
 
-// Takes a sample, and returns each GPU's figures by its id.
-template <class Figures, class Convert>
-nb::dict sample_by_id(Sample<Figures> (*take)(const Request&), Request request,
-                      std::optional<double> timeout_s, Convert convert) {
+template <class Figures>
+Sample<Figures> take_sample(Sample<Figures> (*take)(const Request&), Request request,
+                            std::optional<double> timeout_s) {
   request.timeout_s = timeout_s.value_or(kReadTimeoutSeconds);
   request.first_timeout_s = timeout_s.value_or(request.first_timeout_s);
-  Sample<Figures> found = without_gil([&] { return take(request); });
-  Converted known = converted(found.inventory);
-  auto result = nb::steal<nb::dict>(PyDict_Copy(known.usable.ptr()));
-  if (!result.is_valid()) throw nb::python_error();
-  for (size_t i = 0; i < found.figures.size(); ++i) {
-    nb::object figures = convert(found.figures[i]);
-    PyObject* id = PyList_GetItem(known.ids.ptr(), static_cast<Py_ssize_t>(i));
-    if (PyDict_SetItem(result.ptr(), id, figures.ptr()) != 0) throw nb::python_error();
-  }
-  return result;
+  return without_gil([&] { return take(request); });
 }
 
 nb::dict read_free_memory(const std::optional<std::string>& overhead, std::optional<double> timeout_s) {
-  return sample_by_id(free_memory, make_request(overhead), timeout_s,
-                      [](Bytes free) { return nb::cast(free); });
+  return free_memory_by_id(take_sample(free_memory, make_request(overhead), timeout_s));
 }
 
 nb::dict read_usage(std::optional<double> timeout_s) {
-  return sample_by_id(usage, make_request(std::nullopt, false), timeout_s, to_usage);
+  return usage_by_id(take_sample(usage, make_request(std::nullopt, false), timeout_s));
 }
 
 nb::tuple system_info() {

@@ -77,6 +77,20 @@ const UsageMakers& usage_makers() {
   return *makers;
 }
 
+template <class Figures, class Convert>
+nb::dict by_id(const nb::tuple& ids, const std::vector<Figures>& figures, Convert convert) {
+  nb::dict result;
+  for (size_t i = 0; i < figures.size(); ++i) result[ids[i]] = convert(figures[i]);
+  return result;
+}
+
+// The last figures of free memory, and the same as Python objects.
+struct LastFreeMemory {
+  nb::tuple ids;
+  std::vector<Bytes> figures;
+  nb::dict by_id;
+};
+
 }  // namespace
 
 // The GIL guards the last one. A copy is returned, since any allocation may run other Python code.
@@ -84,16 +98,12 @@ Converted converted(const std::shared_ptr<const Inventory>& inventory) {
   Converted& last = per_process<Converted>();
   if (last.inventory == inventory) return last;
   Converted fresh{inventory, to_tuple(inventory->gpus, gpu_row)};
-  auto id_at = [&](size_t place) { return nb::object(fresh.gpus[place][0]); };
+  fresh.ids = to_tuple(inventory->gpus, [](const MergedGpu& gpu) { return to_str(gpu.id); });
   fresh.links = to_tuple(inventory->links, [&](const GpuLink& entry) {
     const Link& link = entry.link;
-    return nb::make_tuple(nb::make_tuple(id_at(entry.first), id_at(entry.second)), link.kind,
+    return nb::make_tuple(nb::make_tuple(fresh.ids[entry.first], fresh.ids[entry.second]), link.kind,
                           or_none(link.path), link.count, link.bytes_per_s);
   });
-  for (size_t i = 0; i < inventory->gpus.size() && !inventory->gpus[i].exclusion; ++i) {
-    fresh.ids.append(id_at(i));
-    fresh.usable[id_at(i)] = nb::none();
-  }
   return last = fresh;
 }
 
@@ -136,6 +146,25 @@ nb::object to_usage(const Load& load) {
   return make.usage({nb::cast(used), nb::cast(memory.total), nb::cast(activity.utilization),
                      nb::cast(activity.temperature_c), nb::cast(activity.power_w),
                      nb::cast(activity.power_limit_w), std::move(processes)});
+}
+
+// Most readings equal the one before, and to copy a dict is quicker than to fill one. The GIL guards the
+// last.
+nb::dict free_memory_by_id(Sample<Bytes> sample) {
+  LastFreeMemory& last = per_process<LastFreeMemory>();
+  nb::tuple ids = converted(sample.inventory).ids;
+  nb::dict figures = last.by_id;
+  if (!last.ids.is(ids) || last.figures != sample.figures) {
+    figures = by_id(ids, sample.figures, [](Bytes free) { return nb::cast(free); });
+    last = {ids, std::move(sample.figures), figures};
+  }
+  auto copy = nb::steal<nb::dict>(PyDict_Copy(figures.ptr()));
+  if (!copy.is_valid()) throw nb::python_error();
+  return copy;
+}
+
+nb::dict usage_by_id(const Sample<Load>& sample) {
+  return by_id(converted(sample.inventory).ids, sample.figures, to_usage);
 }
 
 }  // namespace gpulane::bindings

@@ -21,8 +21,7 @@ struct Converted {
   std::shared_ptr<const discover::Inventory> inventory;
   nb::tuple gpus;  // without the fields that a reading has
   nb::tuple links;
-  nb::list ids;
-  nb::dict usable;  // has the usable GPUs' ids as keys: a copy is quicker than a new one
+  nb::tuple ids;
 };
 Converted converted(const std::shared_ptr<const discover::Inventory>& inventory);
 
@@ -32,5 +31,8 @@ nb::tuple system_row(const discover::System& system);
 
 // A finished GpuUsage, since its own __init__ would take longer than asking the driver does.
 nb::object to_usage(const discover::Load& load);
+
+nb::dict free_memory_by_id(discover::Sample<discover::Bytes> sample);
+nb::dict usage_by_id(const discover::Sample<discover::Load>& sample);
 
 }  // namespace gpulane::bindings

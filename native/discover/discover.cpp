@@ -1,5 +1,7 @@
 #include "discover/discover.h"
 
+#include <cmath>
+
 #include "base/error.h"
 #include "base/process.h"
 #include "discover/isolation.h"
@@ -28,10 +30,6 @@ void make_usable(Memory& memory, Sharing sharing, const HostMemory& host, uint64
 Memory memory_now(const MergedGpu& gpu) {
   if (gpu.read_memory) return gpu.read_memory();
   return {gpu.memory.total, gpu.sharing == Sharing::pool ? gpu.memory.free : std::nullopt};
-}
-
-Load load_now(const MergedGpu& gpu) {
-  return {memory_now(gpu), gpu.read_activity ? gpu.read_activity() : Activity{}};
 }
 
 // A GPU that has all of the host's RAM has the host's figures. No other cap applies to a load.
@@ -110,8 +108,8 @@ Report make_report(Scanner& scanner, const Patience& patience, bool& outdated) {
   auto is_asked = [&](const MergedGpu& gpu) {
     return can_be_asked(gpu) && (!scan.fresh[gpu.meter] || request.with_load);
   };
-  Survey<Reading> survey(scanner, scan.inventory, patience,
-                         request.with_load ? reading_and_load_now : reading_now, is_asked);
+  Survey survey(scanner, scan.inventory, patience, request.with_load ? reading_and_load_now : reading_now,
+                is_asked);
   Report report{scan.inventory};
   report.system = read_system(request.settings.sources, request.rescan);
   auto answers = survey.finish();
@@ -147,34 +145,63 @@ Report make_report(Scanner& scanner, const Patience& patience, bool& outdated) {
   return report;
 }
 
-// Reads each usable, visible GPU, and passes its figures and the host's to `take`. Those of a GPU that
-// stalls stay unknown.
-template <class Result, class Figures, class Take>
-Sample<Result> sample(const Request& request, Figures (*read)(const MergedGpu&), Take take) {
+struct FreeMemoryReader {
+  uint64_t overhead_bytes;
+  HostMemory host;
+
+  Bytes operator()(const MergedGpu& gpu) const {
+    Memory memory = memory_now(gpu);
+    make_usable(memory, gpu.sharing, host, overhead_bytes);
+    return memory.free;
+  }
+  bool operator==(const FreeMemoryReader&) const = default;
+};
+
+struct LoadReader {
+  HostMemory host;
+
+  Load operator()(const MergedGpu& gpu) const {
+    Load load{memory_now(gpu), gpu.read_activity ? gpu.read_activity() : Activity{}};
+    count_host_memory(load, gpu.sharing, host);
+    return load;
+  }
+  bool operator==(const LoadReader&) const = default;
+};
+
+// Gives `read` the host's memory, and calls it with each usable, visible GPU. The figures of a GPU that
+// stalls stay unknown. Only a deadline needs another thread, so without one the GPUs are read on this one.
+template <class Figures, class Read>
+Sample<Figures> sample(const Request& request, Read read) {
   Scanner& scanner = per_process<Scanner>();
-  Sample<Result> result{scanner.settled(request.settings)};
+  Sample<Figures> result{scanner.settled(request.settings)};
   if (!result.inventory) {
     Request first = request;
     first.timeout_s = request.first_timeout_s;
     result.inventory = scanner.scan({first, false}).inventory;
   }
-  Patience patience{request, false};
-  Survey<Figures> survey(scanner, result.inventory, patience, read,
-                         [](const MergedGpu& gpu) { return !gpu.exclusion && can_be_asked(gpu); });
   const std::vector<MergedGpu>& gpus = result.inventory->gpus;
-  HostMemory host;
   size_t count = 0;
   for (bool host_read = false; count < gpus.size() && !gpus[count].exclusion; ++count) {
     if (gpus[count].sharing != Sharing::none && !std::exchange(host_read, true)) {
-      host = read_host_memory(request.settings.sources);
+      read.host = read_host_memory(request.settings.sources);
     }
   }
+  Patience patience{request, false};
+  if (std::isinf(request.timeout_s)) {
+    result.figures.resize(count);
+    for (size_t i = 0; i < count; ++i) {
+      if (!scanner.is_stalled(gpus[i], patience)) result.figures[i] = read(gpus[i]);
+    }
+    return result;
+  }
+  Survey survey(scanner, result.inventory, patience, read,
+                [](const MergedGpu& gpu) { return !gpu.exclusion && can_be_asked(gpu); });
   result.figures.resize(count);
   auto answers = survey.finish();
   for (size_t i = 0; i < count; ++i) {
     if (answers[i].stalled) continue;
-    if (!answers[i].figures) answers[i].figures = read(gpus[i]);  // which calls no driver
-    result.figures[i] = take(*answers[i].figures, gpus[i].sharing, host);
+    // For a GPU that was not asked, this calls no driver.
+    result.figures[i] = answers[i].figures ? std::move(*answers[i].figures) : read(gpus[i]);
   }
   return result;
 }
@@ -195,17 +222,9 @@ Report discover(const Request& request) {
 }
 
 Sample<Bytes> free_memory(const Request& request) {
-  return sample<Bytes>(request, memory_now, [&](Memory& memory, Sharing sharing, const HostMemory& host) {
-    make_usable(memory, sharing, host, request.overhead_bytes);
-    return memory.free;
-  });
+  return sample<Bytes>(request, FreeMemoryReader{request.overhead_bytes});
 }
 
-Sample<Load> usage(const Request& request) {
-  return sample<Load>(request, load_now, [](Load& load, Sharing sharing, const HostMemory& host) {
-    count_host_memory(load, sharing, host);
-    return std::move(load);
-  });
-}
+Sample<Load> usage(const Request& request) { return sample<Load>(request, LoadReader{}); }
 
 }  // namespace gpulane::discover

@@ -9,27 +9,47 @@ namespace {
 using std::chrono::microseconds;
 
 constexpr microseconds kBurstGap{100};
-constexpr microseconds kSpin{20};  // about the cost of sleeping and being woken
+constexpr microseconds kPoll{20};  // about the cost of sleeping and being woken
+constexpr microseconds kSpin{3};   // after this, the other thread may be waiting for this processor
 
 }  // namespace
 
-bool Task::wait_until(Clock::time_point deadline, const std::function<void()>& poll) {
-  while (in_burst_ && !done_ && Clock::now() < started + kSpin) {
+void Task::launch(const std::shared_ptr<Task>& task, bool in_burst) {
+  task->in_burst_ = in_burst;
+  try {
+    // A thread that ends before it is detached makes MinGW's runtime lose the next one.
+    std::lock_guard lock(task->mutex_);
+    std::thread([task] {
+      task->serve();
+      std::lock_guard detached(task->mutex_);
+    }).detach();
+  } catch (const std::system_error&) {
+    task->in_burst_ = false;
+    task->serve();  // at the limit of threads, an answer without a deadline is better than none
   }
-  while (!done_ && Clock::now() < deadline) {
-    std::unique_lock lock(mutex_);
-    has_sleeper_ = true;
-    auto next = std::min(deadline, Clock::now() + std::chrono::milliseconds(50));
-    if (changed_.wait_until(lock, next, [&] { return done_.load(); })) break;
-    lock.unlock();
-    if (poll) poll();
-  }
-  return done_;
 }
 
-// A sleeper sets its flag before it looks at done_, so one of the two sees the other.
-void Task::finish() {
-  done_ = true;
+bool Task::run_again() {
+  started = Clock::now();
+  has_sleeper_.store(false, std::memory_order_relaxed);
+  State lingering = State::lingering;
+  return state_.compare_exchange_strong(lingering, State::running);
+}
+
+void Task::serve() {
+  do {
+    try {
+      run();
+    } catch (const std::exception&) {
+      overdue = true;  // Out of memory: the result stays empty, as if it were late.
+    }
+    finish(in_burst_ ? State::lingering : State::ended);
+  } while (in_burst_ && linger());
+}
+
+// A sleeper sets its flag before it looks at the state, so one of the two sees the other.
+void Task::finish(State state) {
+  state_ = state;
   if (!has_sleeper_) return;
   {
     std::lock_guard lock(mutex_);
@@ -37,53 +57,48 @@ void Task::finish() {
   changed_.notify_all();
 }
 
-void Launcher::start(std::shared_ptr<Task> task) {
-  task->in_burst_ = task->started < last_answer_.load(std::memory_order_relaxed) + kBurstGap;
-  Task* sent = task.get();
-  sent->self_ = std::move(task);
-  void* polling = this;
-  if (!inbox_.compare_exchange_strong(polling, sent)) start_thread(std::move(sent->self_), this);
-}
-
-void Launcher::start_thread(std::shared_ptr<Task> task, Launcher* launcher) {
-  try {
-    // A thread that ends before it is detached makes MinGW's runtime lose the next one.
-    std::lock_guard lock(task->mutex_);
-    std::thread([task, launcher] {
-      serve(task, launcher);
-      std::lock_guard detached(task->mutex_);
-    }).detach();
-  } catch (const std::system_error&) {
-    serve(task, nullptr);  // at the limit of threads, an answer without a deadline is better than none
-  }
-}
-
-void Launcher::serve(std::shared_ptr<Task> task, Launcher* launcher) {
-  while (task) {
-    try {
-      task->run();
-    } catch (const std::exception&) {
-      // Out of memory: the result stays empty.
-    }
-    // The inbox opens first, so that the caller's next task finds it open.
-    void* closed = nullptr;
-    bool polls = launcher && task->in_burst_ && launcher->inbox_.compare_exchange_strong(closed, launcher);
-    task->finish();
-    task = nullptr;
-    if (polls) task = launcher->poll_for_task();
-  }
-}
-
-std::shared_ptr<Task> Launcher::poll_for_task() {
+// True if the task is to run again.
+bool Task::linger() {
+  bool shares_processor = caller_yielded_ && caller_yielded_.exchange(false);
   Clock::time_point began = Clock::now();
-  void* found;
-  while ((found = inbox_.load()) == this) {
+  for (State state; (state = state_) == State::lingering;) {
     Clock::duration waited = Clock::now() - began;
-    if (waited > kBurstGap && inbox_.compare_exchange_strong(found, nullptr)) return nullptr;
-    if (waited > kSpin) std::this_thread::yield();  // the caller may need this processor
+    if (waited > kBurstGap && state_.compare_exchange_strong(state, State::ended)) return false;
+    if (shares_processor || waited > kSpin) std::this_thread::yield();
   }
-  inbox_.store(nullptr, std::memory_order_release);
-  return std::move(static_cast<Task*>(found)->self_);
+  return true;
+}
+
+void Task::poll_briefly() {
+  for (Clock::duration waited{}; !done() && waited < kPoll; waited = Clock::now() - started) {
+    if (waited < kSpin) continue;
+    caller_yielded_ = true;
+    std::this_thread::yield();
+  }
+}
+
+bool Task::wait_until(Clock::time_point deadline, const std::function<void()>& poll) {
+  if (in_burst_) poll_briefly();
+  while (!done() && Clock::now() < deadline) {
+    std::unique_lock lock(mutex_);
+    has_sleeper_ = true;
+    auto next = std::min(deadline, Clock::now() + std::chrono::milliseconds(50));
+    if (changed_.wait_until(lock, next, [&] { return done(); })) break;
+    lock.unlock();
+    if (poll) poll();
+  }
+  return done();
+}
+
+void RecentTask::keep(std::shared_ptr<Task> task) {
+  std::lock_guard lock(mutex_);
+  task_.swap(task);
+  kept_at_ = Clock::now();
+}
+
+std::shared_ptr<Task> RecentTask::take(Clock::time_point now) {
+  std::lock_guard lock(mutex_);
+  return now < kept_at_ + kBurstGap ? std::move(task_) : nullptr;
 }
 
 }  // namespace gpulane::discover

@@ -11,50 +11,58 @@
 
 namespace gpulane::discover {
 
+// Each task has a thread, which ends with it, so a process that has discovered its GPUs can fork as before.
+// Starting a thread costs more than reading a driver's figures. So the thread of a task that is part of a
+// burst lingers for 100 microseconds, during which the task can be run again.
 class Task {
  public:
   virtual ~Task() = default;
 
+  static void launch(const std::shared_ptr<Task>& task, bool in_burst = false);
+
+  // False if its thread has ended. The task must be done, and no other caller may have it.
+  bool run_again();
+
   // True if it is done. `poll` is called now and then, and may throw.
   bool wait_until(Clock::time_point deadline, const std::function<void()>& poll);
-  bool done() const { return done_; }
+  bool done() const { return state_ != State::running; }
 
-  const Clock::time_point started = Clock::now();
-  std::atomic<bool> overdue = false;  // some caller has given up on it
+  // Moving a cache line between two processors takes longer than a read does. So what the two threads poll
+  // has one line, and what the caller alone writes has another.
+  alignas(64) std::atomic<bool> overdue = false;  // some caller has given up on it
 
  private:
-  friend class Launcher;
-  virtual void run() = 0;
-  void finish();
+  enum class State : uint8_t { running, lingering, ended };
 
-  std::atomic<bool> done_ = false;
+  virtual void run() = 0;
+  void serve();
+  void finish(State state);
+  bool linger();
+  void poll_briefly();
+
+  std::atomic<State> state_ = State::running;
   std::atomic<bool> has_sleeper_ = false;
+  std::atomic<bool> caller_yielded_ = false;
   bool in_burst_ = false;
-  std::shared_ptr<Task> self_;  // keeps it alive on its way to a thread
   std::mutex mutex_;
   std::condition_variable changed_;
+
+ public:
+  alignas(64) Clock::time_point started = Clock::now();
 };
 
-// Gives each task a thread, which ends with it, so a process that has discovered its GPUs can fork as
-// before. Starting a thread costs more than reading a driver's figures, so while tasks come in a burst, the
-// thread of one polls for the next for 100 microseconds. A Launcher must never be destroyed.
-class Launcher {
+// The last task that gave its caller an answer.
+class RecentTask {
  public:
-  void start(std::shared_ptr<Task> task);
+  void keep(std::shared_ptr<Task> task);
 
-  // The caller has its answer. A task that starts soon after this is part of a burst.
-  void note_answer() { last_answer_.store(Clock::now(), std::memory_order_relaxed); }
-
-  static void start_alone(std::shared_ptr<Task> task) { start_thread(std::move(task), nullptr); }
+  // Hands it to one caller. Null unless it was kept so shortly before `now` that the two calls are a burst.
+  std::shared_ptr<Task> take(Clock::time_point now);
 
  private:
-  static void start_thread(std::shared_ptr<Task> task, Launcher* launcher);
-  static void serve(std::shared_ptr<Task> task, Launcher* launcher);
-  std::shared_ptr<Task> poll_for_task();
-
-  // Null if no thread is polling, `this` while one is, or the Task that it has yet to pick up.
-  alignas(64) std::atomic<void*> inbox_ = nullptr;
-  alignas(64) std::atomic<Clock::time_point> last_answer_{};
+  std::mutex mutex_;
+  std::shared_ptr<Task> task_;
+  Clock::time_point kept_at_;
 };
 
 // A task that is one function call.
@@ -64,7 +72,7 @@ class Job : public Task {
   static std::shared_ptr<Job> start(std::function<Result()> work) {
     auto job = std::make_shared<Job>();
     job->work_ = std::move(work);
-    Launcher::start_alone(job);
+    launch(job);
     return job;
   }
 

@@ -103,6 +103,7 @@ Scanner::Scan Scanner::scan(const Patience& patience) {
     if (auto inventory = settled(request.settings)) return {inventory, std::vector<bool>(count)};
   }
 
+  for (RecentTask& read : last_reads_) read.keep(nullptr);  // it would keep the old GPUs' handles open
   auto inventory = std::make_shared<Inventory>(Inventory{request.settings});
   std::vector<Started> started;
   std::vector<bool> fresh;

@@ -64,7 +64,7 @@ class Scanner {
     return any_stall_ && outlasts(gpu, patience);
   }
 
-  Launcher& launcher(size_t probe) { return launchers_[probe]; }
+  RecentTask& last_read(size_t probe) { return last_reads_[probe]; }
 
  private:
   struct Slot {
@@ -90,7 +90,7 @@ class Scanner {
   std::shared_ptr<const Inventory> last_;
   std::vector<Gpu> known_;  // for recall()
   std::atomic<bool> any_stall_ = false;
-  std::vector<Launcher> launchers_ = std::vector<Launcher>(probes().size());
+  std::vector<RecentTask> last_reads_ = std::vector<RecentTask>(probes().size());
 };
 
 }  // namespace gpulane::discover

@@ -141,6 +141,8 @@ struct HostMemory {
   Bytes total;
   Bytes available;
   Bytes free_swap;
+
+  bool operator==(const HostMemory&) const = default;
 };
 
 struct Cpu {

@@ -1,7 +1,9 @@
 """usage(), and drivers that stall while they are read."""
 
 import dataclasses
+import math
 import pickle
+import threading
 import time
 
 import pytest
@@ -38,6 +40,12 @@ def test_what_the_driver_does_not_say_is_unknown(nvidia, monkeypatch):
     nvidia(Card(faults={f"nvmlDeviceGet{name}": nv.NOT_SUPPORTED for name in silent}), Card())
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     assert gpulane.usage() == {uuid_of(0): UNKNOWN}
+
+
+def test_a_result_is_the_callers_own(nvidia):
+    nvidia(Card())
+    gpulane.free_memory().clear()
+    assert gpulane.free_memory() == {uuid_of(0): 20 * GIB}
 
 
 def test_the_overhead_is_not_load(nvidia, monkeypatch):
@@ -79,11 +87,34 @@ def test_a_stalled_gpu_costs_one_wait_and_hides_no_other(nvidia, read, unknown):
     began = time.monotonic()
     for _ in range(20):
         assert read(timeout_s=30) == {**before, uuid_of(1): unknown}
+    assert read(timeout_s=math.inf) == {**before, uuid_of(1): unknown}
     assert time.monotonic() - began < 25
     library.release()
     while read() != before:
         assert time.monotonic() - began < 90
         time.sleep(0.01)
+
+
+@pytest.mark.parametrize(
+    ("card", "free"),
+    [(Card(free=GIB), GIB), (Card(faults={"nvmlDeviceGetMemoryInfo": "hang"}), None)],
+    ids=["change", "stall"],
+)
+def test_a_burst_of_calls_is_fresh_and_keeps_its_deadline(nvidia, card, free):
+    library = nvidia(Card(), record=False)
+    assert gpulane.free_memory() == {uuid_of(0): 20 * GIB}
+    library.cards = [card]
+    threading.Timer(0.05, library.update).start()
+    give_up = time.monotonic() + 60
+    while gpulane.free_memory(timeout_s=0.5) != {uuid_of(0): free}:
+        assert time.monotonic() < give_up
+
+
+def test_calls_in_a_burst_have_their_own_overheads(nvidia):
+    nvidia(Card(), record=False)
+    overheads = [0] * 5 + [GIB] * 5
+    for overhead in overheads * 50:
+        assert gpulane.free_memory(overhead=overhead) == {uuid_of(0): 20 * GIB - overhead}
 
 
 def test_a_driver_that_never_starts(nvidia, machine):

@@ -97,7 +97,8 @@ def free_memory(
     Args:
         overhead: As for `discover`.
         timeout_s: How long a driver may take. None is 3 s, and 30 s in the first call, which finds the GPUs.
-            A GPU that takes longer gives None, and later calls skip it until it has answered.
+            A GPU that takes longer gives None, and later calls skip it until it has answered. A
+            deadline needs a second thread; `math.inf` is quicker, and hangs if a driver does.
     """
     if overhead is None and timeout_s is None:
         return _core.free_memory(None, None)
