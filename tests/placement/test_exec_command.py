@@ -122,6 +122,8 @@ def test_it_waits_in_line_and_a_signal_ends_the_wait(reserve, start):
         (["--memory", "1GiB", "--", "no-such-program"], 127, "Cannot run 'no-such-program'"),
         (["--memory", "1GiB", "--", __file__], 126, "Permission denied"),
         (["--memory", "1GiB", "--"], 2, "There is no program to run"),
+        (["--memory", "30", "true"], 2, "add a unit"),
+        (["--memory", "1GiB", "--gpu", "7", "true"], 1, "There is no GPU with the id or index '7'"),
         (["--memory", "lots", "true"], 2, "lots"),
         (["--memory", "75GiB", "--count", "2", "true"], 1, "Cannot reserve 75.0 GiB on each of 2 GPUs"),
     ],

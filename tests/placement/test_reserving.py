@@ -57,6 +57,9 @@ def test_the_choice_can_be_narrowed(nvidia, machine, reserve, monkeypatch):
     nvidia(h100(), h100(50), h100(faults={"nvmlDeviceGetMemoryInfo": LOST}))
     machine.amd(AmdGpu())
     assert reserve(GIB, gpus=uuid_of(1)).gpus[0].id == uuid_of(1)
+    assert has_left(49, gpus=[1]) and has_left(49, gpus=["1", "GPU-elsewhere"])
+    with pytest.raises(gpulane.ArgumentError, match="Several GPUs have the index 0"):
+        reserve(GIB, gpus=[0])
     assert reserve(GIB, runners=gpulane.Runner(vendors="amd")).gpus[0].vendor == "amd"
     assert has_left(70, overhead="10 GiB")
     assert not fits(1, gpus=uuid_of(2))
@@ -97,7 +100,7 @@ def test_a_refusal_says_who_holds_what_as_plain_text(nvidia, reserve):
         assert words in str(caught.value)
 
 
-@pytest.mark.parametrize("options", [{"memory": "81 GiB"}, {"count": 3}, {"gpus": "GPU-0"}])
+@pytest.mark.parametrize("options", [{"memory": "81 GiB"}, {"count": 3}, {"gpus": [0], "count": 2}])
 def test_what_could_never_be_had_is_refused_without_waiting(nvidia, options):
     nvidia(h100(), h100())
     with pytest.raises(gpulane.NoDeviceError, match="even when idle"):

@@ -8,11 +8,11 @@ from numbers import Real
 
 from .._discovery.api import _runners
 from .._discovery.choosing import check_count
-from .._discovery.results import GpuInfo
 from .._discovery.runner import Runner
 from .._errors import ArgumentError
 from .lease import Lease
-from .request import Request, gpu_ids, memory_size
+from .naming import GpuChoice, gpu_names
+from .request import Request, memory_size
 from .reserving import Reservation
 
 _MAX_LABEL_CHARACTERS = 1024
@@ -23,7 +23,7 @@ def reserve(
     *,
     count: int = 1,
     timeout_s: float | None = 0,
-    gpus: Iterable[GpuInfo | str] | GpuInfo | str | None = None,
+    gpus: GpuChoice = None,
     runners: Iterable[Runner] | Runner = (),
     same_model: bool = True,
     overhead: int | str | None = None,
@@ -40,7 +40,7 @@ def reserve(
         memory: How much on each GPU: bytes, or a size such as "30 GiB".
         count: How many GPUs. They are chosen as by `Discovery.select`.
         timeout_s: How long to wait for room. Callers are served in order. None waits without limit.
-        gpus: Choose only among these GPUs or ids.
+        gpus: Choose only among these, each given as a GpuInfo, its id or its index.
         runners: Choose only among the GPUs that any of these accepts.
         same_model: Whether the GPUs must be of one model.
         overhead: As for `discover`.
@@ -59,7 +59,13 @@ def reserve(
             f"label is {label!r:.80}; expected text of at most {_MAX_LABEL_CHARACTERS} characters."
         )
     request = Request(
-        memory_bytes, check_count(count), gpu_ids(gpus), _runners(runners), bool(same_model), overhead, label
+        memory_bytes,
+        check_count(count),
+        gpu_names(gpus),
+        _runners(runners),
+        bool(same_model),
+        overhead,
+        label,
     )
     return Reservation(request, _seconds(timeout_s)).wait()
 

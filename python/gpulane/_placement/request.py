@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .._discovery.api import discover
@@ -16,18 +16,9 @@ from .._errors import ArgumentError, NoDeviceError
 from .accounting import Room
 from .lease import describe
 from .ledger import Entry
+from .naming import Names, check_present, named
 
 _MOST_LEASES_SHOWN = 16
-
-
-def gpu_ids(given: object) -> frozenset[str] | None:
-    """Check a `gpus=` argument, and return the ids that it names."""
-    if given is None:
-        return None
-    gpus = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if not gpus or not all(isinstance(gpu, GpuInfo | str) for gpu in gpus):
-        raise ArgumentError(f"gpus is {given!r:.80}; expected one or more GpuInfo, or their ids.")
-    return frozenset(gpu.id if isinstance(gpu, GpuInfo) else str(gpu) for gpu in gpus)
 
 
 def memory_size(given: object) -> int:
@@ -43,7 +34,7 @@ class Request:
 
     memory_bytes: int
     count: int
-    gpu_ids: frozenset[str] | None
+    gpu_names: Names
     runners: Sequence[Runner]
     same_model: bool
     overhead: int | str | None
@@ -56,9 +47,8 @@ class Request:
         """The GPUs that would do if nobody used them."""
         return [
             gpu
-            for gpu in found.gpus
-            if (self.gpu_ids is None or gpu.id in self.gpu_ids)
-            and gpu.free_bytes is not None
+            for gpu in named(found, self.gpu_names)
+            if gpu.free_bytes is not None
             and (gpu.total_bytes is None or gpu.total_bytes >= self.memory_bytes)
         ]
 
@@ -82,6 +72,7 @@ class Request:
         free: dict[str, int | None] = {gpu.id: self.memory_bytes for gpu in idle}
         pools = {gpu.memory_pool_id: gpu.memory_pool_total_bytes for gpu in idle}
         if self.pick(dataclasses.replace(found, gpus=idle), free, pools) is None:
+            check_present(found, self.gpu_names)
             problem = (
                 f"This machine cannot give {self}, even when idle."
                 if found.gpus
@@ -117,5 +108,5 @@ class Request:
     def __str__(self) -> str:
         model = " of one model" if self.same_model else ""
         where = "one GPU" if self.count == 1 else f"each of {self.count} GPUs{model}"
-        among = f" among {', '.join(sorted(self.gpu_ids)):.400}" if self.gpu_ids else ""
+        among = f" among {', '.join(sorted(self.gpu_names)):.400}" if self.gpu_names else ""
         return f"{format_bytes(self.memory_bytes)} on {where}{among}"

@@ -3,6 +3,7 @@
 import argparse
 import math
 import os
+import re
 
 from . import _machine
 from ._output import Commands
@@ -17,7 +18,7 @@ def register(commands: Commands) -> None:
         "lasts as long as the program does. Signals and the exit status are passed on.",
     )
     add = parser.add_argument
-    add("--memory", required=True, metavar="SIZE", help="how much on each GPU, such as 30GiB")
+    add("--memory", required=True, type=_memory, metavar="SIZE", help="how much on each GPU, such as 30GiB")
     add("--count", type=int, default=1, metavar="N", help="how many GPUs (default: 1)")
     add(
         "--timeout",
@@ -26,7 +27,12 @@ def register(commands: Commands) -> None:
         metavar="SECONDS",
         help="how long to wait in line for room; inf has no limit (default: 0)",
     )
-    add("--gpu", action="append", metavar="ID", help="choose only among these GPUs; may be repeated")
+    add(
+        "--gpu",
+        action="append",
+        metavar="ID",
+        help="choose only among these, by id or index; may be repeated",
+    )
     add("--any-model", action="store_true", help="allow GPUs of different models")
     add("--overhead", default=argparse.SUPPRESS, metavar="SIZE", help="memory to hold back on each GPU")
     add("--label", metavar="TEXT", help="what to call the lease (default: the program's name)")
@@ -44,6 +50,13 @@ def register(commands: Commands) -> None:
     )
     add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program, and its arguments")
     parser.set_defaults(run=_run)
+
+
+def _memory(given: str) -> str:
+    """Other launchers read a bare number as megabytes. As bytes, it would reserve next to nothing."""
+    if re.fullmatch("[1-9][0-9]{0,5}", given.strip()):
+        raise argparse.ArgumentTypeError(f"{given!r} would be bytes; add a unit, such as GiB or MiB")
+    return given
 
 
 def _wait_seconds(given: str) -> float:

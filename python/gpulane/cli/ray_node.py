@@ -15,7 +15,7 @@ def register(commands: Commands) -> None:
         "only this machine's usable GPUs, and their memory. Signals and the exit status are passed on.",
     )
     add = parser.add_argument
-    add("--gpu", action="append", metavar="ID", help="declare only these GPUs; may be repeated")
+    add("--gpu", action="append", metavar="ID", help="declare only these, by id or index; may be repeated")
     add("--min-free", default=0, metavar="SIZE", help="leave out a GPU that has less free")
     add("--overhead", default=argparse.SUPPRESS, metavar="SIZE", help="memory to hold back on each GPU")
     add(

@@ -15,9 +15,9 @@ from .._discovery.environment import visibility_env
 from .._discovery.results import GpuInfo
 from .._discovery.runner import Runner
 from .._discovery.sizes import parse_size
-from .._errors import ArgumentError, NoDeviceError
+from .._errors import ArgumentError
 from .._placement import accounting, ledger
-from .._placement.request import gpu_ids
+from .._placement.naming import GpuChoice, check_present, gpu_names, named
 from ._cluster import MEMORY_RESOURCE, MIB, SIZE_LABEL, WHOLE_SUFFIX, label_value, slot_label
 
 # Ray sets one of these in each worker, to the entry that is at its slot's place in the node's own value.
@@ -26,7 +26,7 @@ _VARIABLES = {"nvidia": "CUDA_VISIBLE_DEVICES", "amd": "HIP_VISIBLE_DEVICES"}
 
 def node_resources(
     *,
-    gpus: Iterable[GpuInfo | str] | GpuInfo | str | None = None,
+    gpus: GpuChoice = None,
     runners: Iterable[Runner] | Runner = (),
     min_free_bytes: int | str = 0,
     overhead: int | str | None = None,
@@ -39,7 +39,7 @@ def node_resources(
     would number has been left out. That gives a warning, and `node_env()` is the remedy.
 
     Args:
-        gpus: Declare only these GPUs or ids.
+        gpus: Declare only these GPUs, ids or indices.
         runners: Declare only the GPUs that any of these accepts.
         min_free_bytes: Leave out a GPU that has less free, once leases are counted.
         overhead: As for `discover`.
@@ -62,7 +62,7 @@ def node_resources(
 
 def node_env(
     *,
-    gpus: Iterable[GpuInfo | str] | GpuInfo | str | None = None,
+    gpus: GpuChoice = None,
     runners: Iterable[Runner] | Runner = (),
     min_free_bytes: int | str = 0,
     overhead: int | str | None = None,
@@ -88,25 +88,20 @@ def _usable(
     gpus: object, runners: Iterable[Runner] | Runner, min_free_bytes: object, overhead: int | str | None
 ) -> dict[GpuInfo, int]:
     """Return the GPUs to declare, in the order of their slots, with the bytes that each can give."""
-    wanted, least = gpu_ids(gpus), parse_size(min_free_bytes, "min_free_bytes")
+    wanted, least = gpu_names(gpus), parse_size(min_free_bytes, "min_free_bytes")
     held = [
         entry.record
         for entry in ledger.read_settled(ledger.location())
         if entry.record and entry.record.state == "held"
     ]
     found = discover(runners=runners, overhead=overhead)
-    present = {gpu.id for gpu in found.gpus} | {entry.gpu.id for entry in found.excluded}
-    if unknown := (wanted or frozenset()) - present:
-        raise NoDeviceError(f"There is no GPU with the id {min(unknown)!r:.80}.\n{found.explain()}")
+    check_present(found, wanted)
 
     room = accounting.room(found.gpus, held, accounting.read_process_memory() if held else {})
     usable = [
         gpu
-        for gpu in found.gpus
-        if (wanted is None or gpu.id in wanted)
-        and gpu.id in room.gpus
-        and not obstacle(gpu)
-        and room.left(gpu) >= least
+        for gpu in named(found, wanted)
+        if gpu.id in room.gpus and not obstacle(gpu) and room.left(gpu) >= least
     ]
     # Ray sets AMD's variable wherever ROCm-SMI finds a GPU, and otherwise NVIDIA's. That vendor comes first.
     vendors = ["amd", "nvidia"] if any("rocm_smi" in gpu.sources for gpu in usable) else ["nvidia", "amd"]
