@@ -87,6 +87,9 @@ DawnDevice::DawnDevice(const Adapter& wanted, bool exact, std::span<const char* 
   adapter_.uuid = wanted.uuid;
   adapter_.pci_address = wanted.pci_address;
   adapter_.fixed_subgroup_size = wanted.fixed_subgroup_size;
+  // Dawn has no word for whether the hardware has it. It sorts before every other feature.
+  if (wanted.has("integer-dot-product"))
+    adapter_.features.insert(adapter_.features.begin(), "integer-dot-product");
   found.features.push_back(static_cast<WGPUFeatureName>(WGPUFeatureName_ImplicitDeviceSynchronization));
   WGPULimits limits{};
   wgpu.AdapterGetLimits(found.handle.get(), &limits);

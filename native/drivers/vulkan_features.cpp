@@ -132,6 +132,8 @@ void add_features(const VulkanInstance& vk, VulkanDevice& device, const VulkanFe
                   has.v12.vulkanMemoryModelDeviceScope && !broken_matrices &&
                   vk.GetPhysicalDeviceCooperativeMatrixPropertiesKHR;
 
+  if (has.v13.shaderIntegerDotProduct && more.v13.integerDotProduct4x8BitPackedSignedAccelerated)
+    adapter.features.push_back("integer-dot-product");
   if (f16) adapter.features.push_back("shader-f16");
   if (matrices) {
     adapter.features.push_back("subgroup-matrix");

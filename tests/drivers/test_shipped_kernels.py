@@ -15,10 +15,10 @@ from support import experts
 pytestmark = pytest.mark.parametrize("engine", ["vulkan"], indirect=True, scope="session")
 
 EXPERTS, ROWS, K = 4, 64, 256
-OPERANDS = [*experts.KINDS, *(f"{kind} geglu" for kind in experts.KINDS), "F16", "F16 ragged"]
+OPERANDS = [*experts.KINDS, "Q6_K", "Q8_0 geglu", "F16", "F16 ragged"]
 
 
-def record_product(rec, operands, tokens, variant=None):
+def record_product(rec, operands, tokens, variant):
     kind, _, form = operands.partition(" ")
     if kind == "F16":
         k = K + 7 * bool(form)
@@ -46,18 +46,36 @@ def test_each_variant(dev, variant, operands):
     rec.build().run()
 
 
-@pytest.mark.parametrize("tokens", [1, 128])
-@pytest.mark.parametrize("operands", [*experts.KINDS, "F16"])
-def test_the_default_kernels_and_their_registers(dev, operands, tokens, record_property):
-    rec = dev.recorder()
-    record_product(rec, operands, tokens)
+def kinds_and_sizes():
+    """Each default: for a token, with and without splitting, and for each width of tiles."""
+    kinds = [*experts.EVERY_KIND, "F16 ragged", "F32 ragged"]
+    sizes = [(1, 1024), (1, K), (12, K), (32, K), (128, K)]
+    if "GPULANE_TEST_QUICK" in os.environ:
+        return [(kind, *size) for kind, size in zip(kinds, itertools.cycle(sizes))]
+    return [(kind, *size) for kind in kinds for size in sizes]
+
+
+@pytest.mark.parametrize(("operands", "tokens", "k"), kinds_and_sizes())
+def test_no_default_kernel_spills(dev, operands, tokens, k, record_property):
+    """A layer with all that can be fused into its products, and the dense operations before it."""
+    kind, _, ragged = operands.partition(" ")
+    k -= 7 * bool(ragged)
+    raw, rec, x = experts.random_blocks(kind, 2, k, k), dev.recorder(), experts.normal(tokens, k)
+    weights, dense = kernels.upload_experts(dev, raw, kind), kernels.upload_weights(dev, raw[0], kind)
+    kernels.record_get_rows(rec, dense, np.zeros(tokens, int))
+    kernels.record_linears(rec, (dense, dense), x)
+    routing, bias = kernels.record_route(rec, x[:, :2], used=1), experts.normal(2, k)
+    options = {"gate_up_bias": (bias, bias), "down_bias": bias, "residual": x}
+    kernels.record_feed_forward(rec, (weights, weights), weights, x, *routing, **options)
     graph = rec.build()
     graph.run()
-    product = graph._kernels[-1]
-    used = product.resources()
-    assert product.label.startswith(operands) and used.statistics
-    line = f"{product.label:<18} tokens={tokens:<4} registers={used.registers!s:<5} spills={used.spills}"
-    record_property("resources", line)
+    used = {kernel: kernel.resources() for kernel in graph._kernels}
+    assert [(kernel.label, one.spills) for kernel, one in used.items() if one.spills != 0] == []
+    if operands in ("Q4_K", "Q6_K", "F16"):
+        largest = max(used, key=lambda kernel: used[kernel].registers)
+        record_property(
+            "resources", f"{largest.label:<32} tokens={tokens:<4} registers={used[largest].registers}"
+        )
 
 
 def test_a_feed_forward_layer(dev):

@@ -1,6 +1,7 @@
 """expert_matmul, against gguf's dequantizer and a float64 product."""
 
 import concurrent.futures
+import itertools
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from support import experts
 from support.experts import FAMILIES, KINDS, VARIANTS, Layer, assert_close, normal, product, random_ids
 
 
-@pytest.fixture(params=FAMILIES)
+@pytest.fixture(params=[*FAMILIES, "matvec-integer-split", "tiles-integer"])
 def family(request, dev):
     experts.require(dev, request.param)
     return request.param
@@ -21,8 +22,10 @@ def check(layer, x, ids, **options):
     assert_close(kernels.expert_matmul(layer.weights, x, ids, **options), product(layer.exact, x, ids))
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(
+    ("variant", "kind"),
+    [*itertools.product(FAMILIES, KINDS), *zip(VARIANTS[len(FAMILIES) :], itertools.cycle(KINDS))],
+)
 def test_every_variant_on_ragged_tiles(dev, variant, kind):
     experts.require(dev, variant)
     k = 768 if kind == "Q4_K" else 32 * 21
@@ -72,6 +75,17 @@ def test_values_beyond_the_range_of_f16(dev, family, kind, scale):
     layer = Layer.random(dev, kind, 2, 40, 256, scale=scale)
     x = normal(5, 256) * np.array([[1e-12], [1e-6], [0], [1e6], [1e12]], np.float32)
     check(layer, x, np.tile([0, 1], (5, 1)), variant=family)
+
+
+@pytest.mark.parametrize("variant", experts.INTEGER_VARIANTS)
+def test_integer_dot_products_keep_16_bits_and_nan(dev, variant):
+    """llama.cpp's 8 bits give a normalised squared error of about 3e-5."""
+    experts.require(dev, variant)
+    layer, x, ids = Layer.random(dev, "Q4_K", 2, 200, 512), normal(9, 512), np.zeros((9, 1), int)
+    x[8, 77] = np.nan
+    got, wanted = kernels.expert_matmul(layer.weights, x, ids, variant=variant), product(layer.exact, x, ids)
+    assert 1e-11 < ((got - wanted)[:8] ** 2).sum() / (wanted[:8] ** 2).sum() < 2e-9
+    assert np.isnan(got[8]).all()
 
 
 def test_a_token_that_is_not_finite_spoils_no_other(dev, family):

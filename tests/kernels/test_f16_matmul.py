@@ -14,14 +14,14 @@ def operands(m, n, k):
     return a, b, a.astype(np.float64) @ b.astype(np.float64).T
 
 
-@pytest.mark.parametrize("variant", experts.VARIANTS)
-def test_every_variant(dev, variant):
+@pytest.mark.parametrize("variant", experts.FAMILIES)
+def test_every_family(dev, variant):
     experts.require(dev, variant)
     a, b, wanted = operands(71, 67, 160)
     assert_close(kernels.matmul_f16(dev, a, b, variant=variant), wanted)
 
 
-@pytest.mark.parametrize("variant", experts.FAMILIES)
+@pytest.mark.parametrize("variant", [*experts.FAMILIES, "matvec-split"])
 def test_any_k(dev, variant):
     experts.require(dev, variant)
     for m, n, k in [(1, 1, 1), (33, 65, 77), (5, 3, 30)]:

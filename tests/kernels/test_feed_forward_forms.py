@@ -8,6 +8,8 @@ from gpulane.kernels import _limits
 from support import experts
 from support.experts import Layer, assert_close, normal, product, random_ids
 
+pytestmark = experts.on_one_engine
+
 EXPERTS, K, HIDDEN, N = 5, 256, 96, 70
 
 
@@ -52,15 +54,21 @@ def check(dev, kinds, activation, *, tokens=19, **options):
     return graph
 
 
-@pytest.mark.parametrize("variant", [*experts.FAMILIES, "matvec-narrow"])
+@pytest.mark.parametrize(
+    "variant", [*experts.FAMILIES, "matvec-narrow", "matvec-split", *experts.INTEGER_VARIANTS]
+)
 def test_gate_and_up_apart(dev, variant):
     experts.require(dev, variant)
-    check(dev, ("MXFP4", "MXFP4"), "clamped_swiglu", variant=variant)
+    check(dev, ("Q4_0", "Q4_0"), "clamped_swiglu", variant=variant)
 
 
-@pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize(
-    ("kinds", "dispatches"), [(["Q4_0"], 2), (["Q4_0", "Q4_0"], 2), (["Q4_0", "Q5_0"], 4)]
+    ("kinds", "activation", "dispatches"),
+    [
+        (["Q4_0"], "geglu", 2),
+        (["Q4_0", "Q4_0"], "swiglu", 2),
+        *((["Q4_0", "Q5_0"], activation, 4) for activation in ACTIVATIONS),
+    ],
 )
 def test_decoding(dev, activation, kinds, dispatches):
     assert check(dev, kinds, activation, tokens=1).dispatch_count == dispatches

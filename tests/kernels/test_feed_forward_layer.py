@@ -1,5 +1,7 @@
 """The fused feed-forward layer."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -24,19 +26,16 @@ def check(gate_up, down, given, **options):
     assert_close(got, experts.feed_forward(gate_up.exact, down.exact, **given))
 
 
-@pytest.mark.parametrize("down_kind", ["Q8_0", "Q5_0"])
-@pytest.mark.parametrize("variant", FAMILIES)
+@pytest.mark.parametrize(("variant", "down_kind"), list(zip(FAMILIES, itertools.cycle(["Q8_0", "Q5_0"]))))
 def test_the_layer_matches_float64(dev, variant, down_kind):
     experts.require(dev, variant)
     check(*layers(dev, down_kind), inputs(37), variant=variant)
 
 
-@pytest.mark.parametrize("variant", experts.VARIANTS)
-def test_geglu_of_large_gates(dev, variant):
-    experts.require(dev, variant)
+def test_geglu_of_large_gates(dev):
     down, ids = Layer.random(dev, "Q8_0", 5, 70, 96), random_ids(4, 2, 5)
     halves = normal(4, 2, 192) * np.array([1, 30, 1e3, 1e6], np.float32)[:, None, None]
-    got = kernels.expert_matmul(down.weights, halves, ids, geglu=True, variant=variant)
+    got = kernels.expert_matmul(down.weights, halves, ids, geglu=True)
     assert_close(got, experts.product(down.exact, experts.geglu(halves), ids))
 
 

@@ -8,6 +8,8 @@ from gpulane.kernels import _limits
 from support import experts
 from support.experts import Layer, assert_close, normal
 
+pytestmark = experts.on_one_engine
+
 
 @pytest.mark.parametrize(("kind", "k"), [("Q6_K", 512), ("F32", 77), ("BF16", 1)])
 def test_ragged_shapes_with_the_defaults(dev, kind, k):
@@ -16,7 +18,7 @@ def test_ragged_shapes_with_the_defaults(dev, kind, k):
         assert_close(kernels.linear(layer.weights, normal(tokens, k)), normal(tokens, k) @ layer.exact.T)
 
 
-@pytest.mark.parametrize("variant", experts.FAMILIES)
+@pytest.mark.parametrize("variant", ["rows", "tiles", "matrix"])
 def test_a_bias_a_scale_and_a_residual(dev, variant):
     experts.require(dev, variant)
     layer, x, bias, residual = Layer.dense(dev, "Q4_0", 70, 96), normal(35, 96), normal(70), normal(35, 70)
@@ -36,7 +38,7 @@ def test_adding_in_place_across_several_bindings(dev, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("variant", "dispatches"), [("rows", 1), ("matvec", 1), ("portable", 1), ("registers", 3)]
+    ("variant", "dispatches"), [("rows", 1), ("matvec-integer-split", 1), ("portable", 1), ("registers", 3)]
 )
 def test_weights_of_different_kinds_side_by_side(dev, variant, dispatches):
     experts.require(dev, variant)

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from gpulane import ArgumentError, kernels
-from support.experts import normal
+from support.experts import normal, on_one_engine
 
 
+@on_one_engine
 @pytest.mark.parametrize("normalize", [True, False])
 @pytest.mark.parametrize("gating", ["softmax", "sigmoid"])
 @pytest.mark.parametrize(("experts", "used"), [(1, 1), (37, 5), (300, 300)])

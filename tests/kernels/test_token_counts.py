@@ -8,6 +8,8 @@ from gpulane.kernels import _limits
 from support import experts
 from support.experts import Layer, assert_close
 
+pytestmark = experts.on_one_engine
+
 CAPACITY = 70
 
 

@@ -6,7 +6,7 @@ import pytest
 import gpulane
 from gpulane import kernels
 from gpulane.kernels import _variants
-from support.experts import Layer, assert_close, normal, product, random_ids
+from support.experts import Layer, assert_close, normal, on_one_engine, product, random_ids
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*software")
 
@@ -17,6 +17,7 @@ def variant_recorded(layer, tokens):
     return rec.build().labels[-1].split()[-1]
 
 
+@on_one_engine
 def test_the_winner_is_used_by_a_later_device(dev, engine, monkeypatch):
     x, ids = normal(7, 64), random_ids(7, 2, 3)
     layer = Layer.random(dev, "Q8_0", 3, 52, 64)

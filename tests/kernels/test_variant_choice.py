@@ -37,13 +37,30 @@ def test_a_gpus_defaults(dev):
     assert [default(bare, tokens).name for tokens in (1, 270, 4096)] == ["portable", "tiles", "tiles"]
 
 
+def test_integer_dot_products_and_splitting_are_used_where_they_pay(dev):
+    def names(adapter, kind):
+        shapes = [(1, 1024, 1024), (1, 1024, 256), (1, 49155, 1024), (32, 1024, 1024)]
+        problems = [_variants.Problem(kind, "broadcast", 1, n, k, tokens, 1) for tokens, n, k in shapes]
+        return [_variants.default(adapter, problem).name for problem in problems]
+
+    features = ("integer-dot-product", "shader-f16", "subgroup-matrix", "subgroup-size-control", "subgroups")
+    gpu = as_gpu(dev, ("f16", "f32", 8, 8, 16), features=features)
+    assert names(gpu, "Q6_K") == ["matvec-integer-split", "matvec-integer", "matvec-integer", "matrix"]
+    assert names(gpu, "F32") == ["matvec-split", "matvec", "matvec", "tiles"]
+    first_arc = dataclasses.replace(gpu, vendor_id=0x8086, min_subgroup_size=8)
+    assert names(first_arc, "Q6_K")[-1] == "tiles-integer"
+
+
 def test_matrices_must_sum_in_f32(dev):
     assert default(as_gpu(dev, ("f16", "f16", 8, 8, 8), ("i8", "i32", 16, 16, 32)), 270).name == "tiles"
     apple = as_gpu(dev, ("f32", "f32", 8, 8, 8), ("f16", "f16", 8, 8, 8))
     assert "alias Element = f32;" in default(apple, 270).header
 
 
-@pytest.mark.parametrize(("variant", "size"), [("matvec", 2), ("matvec", 32), ("matrix", 32)])
+@pytest.mark.parametrize(
+    ("variant", "size"),
+    [("matvec", 2), ("matvec", 32), ("matvec-split", 2), ("matvec-split", 32), ("matrix", 32)],
+)
 def test_the_subgroup_size_may_differ_from_the_guess(dev, monkeypatch, variant, size):
     experts.require(dev, variant)
     size = max(size, dev.adapter.max_subgroup_size) if variant == "matrix" else size
@@ -54,8 +71,9 @@ def test_the_subgroup_size_may_differ_from_the_guess(dev, monkeypatch, variant, 
     assert_close(got, experts.product(layer.exact, x, ids))
 
 
+@experts.on_one_engine
 def test_workgroup_memory_is_counted_rightly(dev):
-    problem = _variants.Problem("Q8_0", "broadcast", 1, 1, 32, 1, 1)
+    problem = _variants.Problem("F16", "broadcast", 1, 1, 32, 1, 1)
     for one in _variants.usable(dev.adapter).values():
         source = _product.Product("", problem, one).source({})
         assert dev.kernel(source, entry="main").workgroup_memory_bytes == one.memory_bytes, one.name

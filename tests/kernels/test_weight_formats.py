@@ -47,8 +47,14 @@ def test_the_bound_on_a_weight_holds_and_is_near(kind):
 
 
 # Every variant reads through the same decoders. So they take turns, since each pair is another compile.
+@experts.on_one_engine
 @pytest.mark.parametrize(
-    ("kind", "variant"), list(zip(EVERY_KIND[3:] * 2, itertools.cycle(experts.FAMILIES)))
+    ("kind", "variant"),
+    [
+        *zip(EVERY_KIND[3:], itertools.cycle(experts.FAMILIES)),
+        *zip(EVERY_KIND[3:], itertools.cycle(experts.INTEGER_VARIANTS)),
+        ("Q6_K", "lockstep"),  # it alone picks a half of the block by thread
+    ],
 )
 def test_experts_of_each_kind(dev, kind, variant):
     experts.require(dev, variant)

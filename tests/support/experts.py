@@ -7,17 +7,23 @@ import numpy as np
 import pytest
 
 from gpulane import kernels
+from support import ENGINES
 
 KINDS = ("Q4_K", "Q8_0", "Q5_0")
 FLOAT_KINDS = ("F32", "F16", "BF16")
 EVERY_KIND = (*KINDS, "Q6_K", "Q5_K", "Q4_0", "MXFP4", "IQ4_NL", "Q3_K", *FLOAT_KINDS)
 FAMILIES = ("portable", "matvec", "tiles", "matrix", "lockstep", "registers", "rows")
+INTEGER_VARIANTS = ("matvec-integer", "matvec-integer-split", "tiles-integer")
 VARIANTS = (
     *FAMILIES,
     "portable-wide",
+    "matvec-split",
+    *INTEGER_VARIANTS,
     *(f"{f}-{width}" for f in ("matvec", "tiles", "matrix") for width in ("narrow", "wide")),
 )
 TOLERANCE = 5e-5
+# For tests of a kernel's logic that compile many kernels. The other engines compile the same text.
+on_one_engine = pytest.mark.parametrize("engine", ENGINES[:1], indirect=True, scope="session")
 
 
 def require(dev, variant):

@@ -15,7 +15,10 @@ _REGISTERS = (
     "grf registers",  # ANV, which gives 0 where every thread gets the same number
     "max live registers",  # ANV's count before it spills
 )
-_SPILLS = {"spilled sgprs", "spilled vgprs", "spill count", "spills", "spills to mem", "spills to memory"}
+_SPILLS = {
+    *("spilled sgprs", "spilled vgprs", "spill count", "spills", "spills to mem", "spills to memory"),
+    "stp count",  # turnip's stores to private memory
+}
 
 
 def registers(statistics: Mapping[str, float]) -> int | None:

@@ -85,7 +85,7 @@ class Product:
             "BIAS": "bias" in buffers,
         }
         flags = {name for name, holds in options.items() if holds}
-        flags |= form.flags(self.problem.k) | result_flags(buffers)
+        flags |= {*variant.flags, *form.flags(self.problem.k), *result_flags(buffers)}
         flags |= {"GATED", self.activation.upper()} if self.activation else set()
         sizes = variant.sizes_for(self._sides) | form.constants
         return _source.assemble(("product", variant.file), sizes, [form.decoder], flags)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import gpulane
 
 from . import _operands
-from ._formats import PANEL
+from ._formats import FORMATS, PANEL
 
 # Up to here, reading an expert once for each slot beats grouping the slots.
 _FEW_TOKENS = 8
+_FEW_SLOTS_ON_A_CPU = 3
+_INTEL = 0x8086
 # The subgroups of a workgroup that have work of their own.
 _PARTS = 4
 _SUBGROUPS = ("enable subgroups;", "diagnostic(off, subgroup_uniformity);")
@@ -29,8 +31,11 @@ class Variant:
     header: tuple[str, ...] = ()
     memory_bytes: int = 0
     f16_tiles: bool = False
-    integer: bool = False
-    flags: tuple[str, ...] = ()  # of wgsl/entry.wgsl
+    flags: tuple[str, ...] = ()
+
+    @property
+    def integer(self) -> bool:
+        return "-integer" in self.name
 
     @property
     def grouped(self) -> bool:
@@ -96,15 +101,27 @@ def named(adapter: gpulane.AdapterInfo, name: object) -> Variant:
 
 def default(adapter: gpulane.AdapterInfo, problem: Problem) -> Variant:
     slots_per_expert = problem.tokens * problem.used / problem.experts
+    integer = "integer-dot-product" in adapter.features and FORMATS[problem.kind].quantized
     if adapter.kind == "software":
-        wishes = ["rows" if slots_per_expert <= 1 else "registers"]
+        wishes = ["rows" if slots_per_expert <= _FEW_SLOTS_ON_A_CPU else "registers"]
     elif slots_per_expert <= 1 or problem.tokens <= _FEW_TOKENS:
-        wishes = ["matvec"]
+        wishes = ["matvec" + "-integer" * integer + "-split" * _is_worth_splitting(problem)]
     else:
         width = "-narrow" if slots_per_expert <= 8 else "-wide" if slots_per_expert > 48 else ""
-        wishes = [f"matrix{width}", "matrix", f"tiles{width}", "tiles"]
+        # F32 weights are kept for their precision. Before Xe2, Intel's matrices are slower than plain tiles.
+        matrices = problem.kind != "F32" and not (
+            adapter.vendor_id == _INTEL and adapter.min_subgroup_size == 8
+        )
+        wishes = [f"matrix{width}", "matrix"] if matrices else []
+        wishes += [*(["tiles-integer"] if integer else []), f"tiles{width}", "tiles"]
     found = usable(adapter)
     return next(found[name] for name in (*wishes, "portable") if name in found)
+
+
+def _is_worth_splitting(problem: Problem) -> bool:
+    """Whether it has too few rows to fill a GPU, each long enough to share. A layer's `down` sums its slots."""
+    terms = max(problem.used, 1) if problem.activations == "geglu" else 1
+    return problem.tokens * problem.used * problem.n // terms <= 4096 and problem.k * terms >= 1024
 
 
 def _every(adapter: gpulane.AdapterInfo) -> dict[str, Variant | None]:
@@ -116,9 +133,12 @@ def _every(adapter: gpulane.AdapterInfo) -> dict[str, Variant | None]:
     for width, thread_rows in (("", 2), ("-narrow", 1), ("-wide", 4)):
         every[f"matvec{width}"] = _matvec(f"matvec{width}", adapter, thread_rows)
     for width, slots in (("", 32), ("-narrow", 16), ("-wide", 64)):
-        every[f"tiles{width}"] = _tiles(f"tiles{width}", slots)
+        every[f"tiles{width}"] = _tiles(f"tiles{width}", adapter, slots)
         every[f"matrix{width}"] = _matrix(f"matrix{width}", adapter, slots)
-    sizes = {"THREADS": 16, "ROWS": 64, "THREAD_ROWS": 4, "SLOTS": 4}
+    for name in ("matvec-split", "matvec-integer", "matvec-integer-split"):
+        every[name] = _matvec(name, adapter, 2)
+    every["tiles-integer"] = _tiles("tiles-integer", adapter, 32)
+    sizes = {"THREADS": 16, "ROWS": 64, "THREAD_ROWS": 4, "SLOTS": 8}
     every["registers"] = Variant("registers", "registers", sizes)
     every["rows"] = Variant("rows", "rows", {"THREADS": 8, "ROWS": 32, "THREAD_ROWS": 4, "SLOTS": 1})
     sizes = {"THREADS": 8, "ROWS": 16, "SLOTS": 1, "PARTS": 8}
@@ -132,20 +152,39 @@ def _portable(name: str, *, threads: int, thread_rows: int, parts: int) -> Varia
     return Variant(name, "portable", sizes, memory_bytes=4 * rows * parts)
 
 
+def _fixed_size(adapter: gpulane.AdapterInfo) -> int | None:
+    """On Intel's GPUs a subgroup's lanes share a fixed number of registers, and wide subgroups would spill."""
+    narrow = adapter.vendor_id == _INTEL and "subgroup-size-control" in adapter.features
+    return adapter.min_subgroup_size if narrow else None
+
+
+def _with_fixed_size(variant: Variant, adapter: gpulane.AdapterInfo) -> Variant:
+    if not (size := _fixed_size(adapter)):
+        return variant
+    header = dict.fromkeys(("enable subgroups;", "enable subgroup_size_control;", *variant.header))
+    sizes, flags = variant.sizes | {"SUBGROUP_SIZE": size}, (*variant.flags, "FIXED_SUBGROUP")
+    return replace(variant, sizes=sizes, header=tuple(header), flags=flags)
+
+
 def _matvec(name: str, adapter: gpulane.AdapterInfo, thread_rows: int) -> Variant | None:
     if "subgroups" not in adapter.features:
         return None
     # A guess at the size that the driver will choose. The kernel is right for any.
     likely = min(32, adapter.max_subgroup_size or 32) if (adapter.min_subgroup_size or 0) < 64 else 64
-    rows = _PARTS * thread_rows * PANEL
-    sizes = {"THREADS": _PARTS * likely, "ROWS": rows, "SLOTS": 1, "THREAD_ROWS": thread_rows}
-    return Variant(name, "matvec", sizes, _SUBGROUPS, flags=("SUBGROUPS",))
+    split = name.endswith("-split")
+    threads, rows = _PARTS * (_fixed_size(adapter) or likely), (1 if split else _PARTS) * thread_rows * PANEL
+    sizes = {"THREADS": threads, "ROWS": rows, "SLOTS": 1, "THREAD_ROWS": thread_rows, "PARTS": _PARTS}
+    flags = ("SUBGROUPS", "SPLIT") if split else ("SUBGROUPS",)
+    memory_bytes = 4 * _PARTS * rows if split else 0
+    return _with_fixed_size(Variant(name, "matvec", sizes, _SUBGROUPS, memory_bytes, flags=flags), adapter)
 
 
-def _tiles(name: str, slots: int) -> Variant:
+def _tiles(name: str, adapter: gpulane.AdapterInfo, slots: int) -> Variant:
     rows = 64
     sizes = {"THREADS": rows * slots // 16, "ROWS": rows, "SLOTS": slots, "THREAD_ROWS": 4, "THREAD_SLOTS": 4}
-    return Variant(name, "tiles", sizes, memory_bytes=128 * (rows + slots + 1) + 4 * slots)
+    # Integer tiles take less, but tiles-integer multiplies float weights in float tiles.
+    memory_bytes = 128 * (rows + slots + 1) + 4 * slots
+    return _with_fixed_size(Variant(name, "tiles", sizes, memory_bytes=memory_bytes), adapter)
 
 
 def _matrix(name: str, adapter: gpulane.AdapterInfo, slots: int) -> Variant | None:
@@ -166,7 +205,7 @@ def _matrix(name: str, adapter: gpulane.AdapterInfo, slots: int) -> Variant | No
     half = config.component == "f16"
     depth, quad_bytes = (2, 8) if half else (1, 16)
     sizes = {
-        "THREADS": _PARTS * adapter.max_subgroup_size,
+        "THREADS": _PARTS * (_fixed_size(adapter) or adapter.max_subgroup_size),
         "ROWS": rows,
         "SLOTS": slots,
         "PARTS": _PARTS,
@@ -179,4 +218,5 @@ def _matrix(name: str, adapter: gpulane.AdapterInfo, slots: int) -> Variant | No
     }
     header = (*(["enable f16;"] if half else []), *_MATRICES, f"alias Element = {config.component};")
     memory_bytes = (rows + slots) * (8 * depth + 2) * quad_bytes + 4 * config.m * rows + 8 * slots
-    return Variant(name, "matrix", sizes, header, memory_bytes, f16_tiles=half, flags=("SUBGROUPS",))
+    one = Variant(name, "matrix", sizes, header, memory_bytes, f16_tiles=half, flags=("SUBGROUPS",))
+    return _with_fixed_size(one, adapter)

@@ -1,4 +1,4 @@
-// Activations for integer dot products. Each 32 share a step, and each is a 16-bit multiple of it, kept
+// Activations for integer dot products. A run of them shares a step, and each is a 16-bit multiple of it, kept
 // as two signed digits in base 256. A single digit would be over a hundred times less exact.
 const MOST_STEPS = 127.0 * 256.0;
 

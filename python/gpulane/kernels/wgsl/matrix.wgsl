@@ -23,8 +23,7 @@ fn stage(tile: Tile, first_row: u32, start: u32, thread: u32) {
   for (var item = thread; item < ROWS * DEPTH; item += THREADS) {
     let row = item / (PANEL * DEPTH) * PANEL + item % PANEL;
     let step = item / PANEL % DEPTH;
-    let source = weight_row(tile.expert, first_row + row % RESULTS, row / RESULTS);
-    var block = block_at(source, min(start + step, last));
+    var block = tile_block(tile, first_row, row, min(start + step, last));
     let gain = select(0.0, weight_gain(), start + step <= last);
     block.scale *= gain;
     block.bias *= gain;

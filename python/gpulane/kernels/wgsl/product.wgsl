@@ -71,6 +71,11 @@ fn weight_row(expert: u32, row: u32, side: u32) -> Row {
   return Row(first + side * shape.up_offset + min(row, shape.row_count - 1u), side == 1u);
 }
 
+// Block b of the workgroup's row r, where each side's rows are together.
+fn tile_block(tile: Tile, top: u32, r: u32, b: u32) -> Block {
+  return block_at(weight_row(tile.expert, top + r % RESULTS, r / RESULTS), b);
+}
+
 #if GATED
 #include "activation.wgsl"
 #endif

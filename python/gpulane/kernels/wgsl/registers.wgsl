@@ -14,7 +14,8 @@ fn run(index: u32, thread: u32, subgroups: vec2u) {
     for (var r = 0u; r < THREAD_ROWS; r++) {  // unroll
       held[r] = block_at(weight_row(tile.expert, row + r / SIDES * THREADS, r % SIDES), b);
     }
-    for (var i = 0u; i < 8u; i++) {  // unroll
+    // Unrolled, this loop would outgrow the CPU's cache of decoded instructions.
+    for (var i = 0u; i < 8u; i++) {
       var ws = array<vec4f, THREAD_ROWS>();
       for (var r = 0u; r < THREAD_ROWS; r++) {  // unroll
         ws[r] = dequantize(held[r], i);
