@@ -22,7 +22,7 @@ SETTINGS = {
     "integer matvec": ("GGML_VK_FORCE_MMVQ",),
     "no integer dot": ("GGML_VK_DISABLE_INTEGER_DOT_PRODUCT",),
 }
-_TYPES = {"f32": 0, "Q5_0": 6, "Q8_0": 8, "Q4_K": 12, "i32": 26}
+_TYPES = {"f32": 0, "Q5_0": 6, "Q8_0": 8, "Q4_K": 12, "Q6_K": 14, "i32": 26}
 _POINTER, _SIZE, _INT = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 

@@ -47,6 +47,7 @@ class Case:
 CASES = (
     Case("Q4_K", 1408, 2816, 1, 8),
     *(Case(kind, 2816, 704, 1, 8, per_slot=True) for kind in ("Q8_0", "Q5_0")),
+    Case("Q6_K", 1024, 512, 1, 8, per_slot=True),
     *(Case(kind, 256, 1024, 32, 4) for kind in ("Q4_K", "Q8_0", "Q5_0")),
 )
 MODEL = (Case("Q4_K", 1408, 2816, 270, 8, experts=128), Case("Q8_0", 2816, 704, 270, 8, experts=128))
@@ -59,7 +60,7 @@ class Operands:
         random, kind = np.random.default_rng(0), gguf.GGMLQuantizationType[case.kind]
         weights, size = gguf.GGML_QUANT_SIZES[kind]
         pool = random.integers(0, 256, (POOL_ROWS, case.k // weights, size), np.uint8)
-        scales = pool[..., : 4 if case.kind == "Q4_K" else 2].view("<f2")
+        scales = pool[..., {"Q4_K": slice(4), "Q6_K": slice(208, 210)}.get(case.kind, slice(2))].view("<f2")
         scales[:] = random.uniform(1e-4, 3e-4, scales.shape)
         self._pool = pool.reshape(POOL_ROWS, -1)
         self._exact = gguf.dequantize(self._pool, kind).astype(np.float64)

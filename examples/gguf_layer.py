@@ -3,7 +3,7 @@
     pip install gguf
     python examples/gguf_layer.py model.gguf --layer 3 --tokens 16
 
-With no file it writes a small one. The layer's activation is GEGLU, whatever the model's is.
+With no file it writes a small one. The layer's activation is --activation, whatever the model's is.
 """
 
 import argparse
@@ -42,48 +42,44 @@ def find(reader: gguf.GGUFReader, layer: int, part: str) -> gguf.ReaderTensor:
     raise LookupError(f"The file has no tensor {name}. Is layer {layer} a mixture of experts?")
 
 
-def upload_gate_up(dev: gpulane.Device, reader: gguf.GGUFReader, layer: int) -> kernels.ExpertWeights:
+def upload_gate_up(
+    dev: gpulane.Device, reader: gguf.GGUFReader, layer: int
+) -> kernels.ExpertWeights | tuple[kernels.ExpertWeights, kernels.ExpertWeights]:
     """Some files keep the gate and the up projection apart."""
     try:
         return kernels.upload_experts(dev, find(reader, layer, "gate_up_exps"))
     except LookupError:
         gate, up = find(reader, layer, "gate_exps"), find(reader, layer, "up_exps")
-    if gate.tensor_type != up.tensor_type:
-        raise ValueError(
-            f"The gate is {gate.tensor_type.name} but the up projection is {up.tensor_type.name}."
-        )
-    return kernels.upload_experts(dev, np.concatenate([gate.data, up.data], axis=1), gate.tensor_type)
+    return kernels.upload_experts(dev, gate), kernels.upload_experts(dev, up)
 
 
-def route(reader: gguf.GGUFReader, layer: int, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def route(dev: gpulane.Device, reader: gguf.GGUFReader, layer: int, x: np.ndarray) -> kernels.Routing:
     """Each token's best experts, and the softmax of their scores."""
     used = next((f.contents() for key, f in reader.fields.items() if key.endswith(".expert_used_count")), 2)
-    router = find(reader, layer, "gate_inp")
-    scores = x @ gguf.dequantize(router.data, router.tensor_type).T
-    ids = np.argsort(-scores, axis=1)[:, :used]
-    shares = np.exp(np.take_along_axis(scores, ids, axis=1) - scores.max(axis=1, keepdims=True))
-    return ids, shares / shares.sum(axis=1, keepdims=True)
+    router = kernels.upload_weights(dev, find(reader, layer, "gate_inp"))
+    return kernels.route(dev, kernels.linear(router, x), used=used)
 
 
-def run_layer(path: Path, layer: int, tokens: int) -> None:
+def run_layer(path: Path, layer: int, tokens: int, activation: str) -> None:
     reader = gguf.GGUFReader(path)
     with gpulane.Device() as dev:
         gate_up = upload_gate_up(dev, reader, layer)
         down = kernels.upload_experts(dev, find(reader, layer, "down_exps"))
         print(f"device:  {dev.adapter.name}\ngate_up: {gate_up}\ndown:    {down}")
 
-        x = np.random.default_rng(0).standard_normal((tokens, gate_up.shape[2]), np.float32)
-        ids, router_weights = route(reader, layer, x)
-        kernels.feed_forward(gate_up, down, x, ids, router_weights)  # compiles, and records the graph
+        x = np.random.default_rng(0).standard_normal((tokens, down.shape[1]), np.float32)
+        ids, router_weights = route(dev, reader, layer, x)
+        kernels.feed_forward(gate_up, down, x, ids, router_weights, activation=activation)  # compiles
         start = time.perf_counter()
-        y = kernels.feed_forward(gate_up, down, x, ids, router_weights)
+        y = kernels.feed_forward(gate_up, down, x, ids, router_weights, activation=activation)
         elapsed_ms = (time.perf_counter() - start) * 1e3
         print(f"output:  {y.shape}, norm {np.linalg.norm(y):.6g}, in {elapsed_ms:.2f} ms")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("model", nargs="?", type=Path, help="a GGUF file with Q4_K, Q8_0 or Q5_0 experts")
+    parser.add_argument("model", nargs="?", type=Path, help="a GGUF file of a mixture of experts")
+    parser.add_argument("--activation", default="geglu", help="geglu, swiglu or clamped_swiglu")
     parser.add_argument("--layer", type=int, default=0)
     parser.add_argument("--tokens", type=int, default=16)
     args = parser.parse_args()
@@ -93,7 +89,7 @@ def main() -> None:
         else:
             path = args.model
         try:
-            run_layer(path, args.layer, args.tokens)
+            run_layer(path, args.layer, args.tokens, args.activation)
         except (gpulane.Error, OSError, LookupError, ValueError) as error:
             sys.exit(f"{path}: {error}")
 

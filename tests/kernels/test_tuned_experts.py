@@ -37,7 +37,9 @@ def test_the_winner_is_used_by_a_later_device(dev, engine, monkeypatch):
 
 
 @pytest.mark.parametrize("engine", ["dawn"], indirect=True)
-def test_the_layer_and_the_dense_product_can_be_tuned(dev):
+def test_the_layer_and_the_dense_product_can_be_tuned(dev, monkeypatch):
+    few = {name: _variants.named(dev.adapter, name) for name in ("rows", "registers")}
+    monkeypatch.setattr(_variants, "usable", lambda adapter: few)  # each is four more compiles
     gate_up, down = Layer.random(dev, "Q8_0", 3, 64, 64), Layer.random(dev, "Q8_0", 3, 12, 32)
     x, a = normal(4, 64), normal(9, 64).astype(np.float16)
     results = kernels.tune_feed_forward(gate_up.weights, down.weights, x, random_ids(4, 2, 3), budget_s=0.002)

@@ -11,7 +11,7 @@ from . import _variants
 from ._product import Product
 from ._variants import Problem, Variant
 
-# Version 0.1.0 saved its tunings under this name. Its variants still work in the same ways.
+# The first release saved its tunings under this name. Its variants still work in the same ways.
 _FIRST_NAME = "gpulane.kernels"
 
 

@@ -8,11 +8,11 @@ import gpulane
 
 from . import _operands
 from ._formats import FORMATS, PANEL
+from ._limits import narrow_subgroup
 
 # Up to here, reading an expert once for each slot beats grouping the slots.
 _FEW_TOKENS = 8
 _FEW_SLOTS_ON_A_CPU = 3
-_INTEL = 0x8086
 # The subgroups of a workgroup that have work of their own.
 _PARTS = 4
 _SUBGROUPS = ("enable subgroups;", "diagnostic(off, subgroup_uniformity);")
@@ -109,9 +109,7 @@ def default(adapter: gpulane.AdapterInfo, problem: Problem) -> Variant:
     else:
         width = "-narrow" if slots_per_expert <= 8 else "-wide" if slots_per_expert > 48 else ""
         # F32 weights are kept for their precision. Before Xe2, Intel's matrices are slower than plain tiles.
-        matrices = problem.kind != "F32" and not (
-            adapter.vendor_id == _INTEL and adapter.min_subgroup_size == 8
-        )
+        matrices = problem.kind != "F32" and narrow_subgroup(adapter) != 8
         wishes = [f"matrix{width}", "matrix"] if matrices else []
         wishes += [*(["tiles-integer"] if integer else []), f"tiles{width}", "tiles"]
     found = usable(adapter)
@@ -119,7 +117,7 @@ def default(adapter: gpulane.AdapterInfo, problem: Problem) -> Variant:
 
 
 def _is_worth_splitting(problem: Problem) -> bool:
-    """Whether it has too few rows to fill a GPU, each long enough to share. A layer's `down` sums its slots."""
+    """Too few rows to fill a GPU, each long enough to share. A layer's `down` sums a token's slots."""
     terms = max(problem.used, 1) if problem.activations == "geglu" else 1
     return problem.tokens * problem.used * problem.n // terms <= 4096 and problem.k * terms >= 1024
 
@@ -152,14 +150,8 @@ def _portable(name: str, *, threads: int, thread_rows: int, parts: int) -> Varia
     return Variant(name, "portable", sizes, memory_bytes=4 * rows * parts)
 
 
-def _fixed_size(adapter: gpulane.AdapterInfo) -> int | None:
-    """On Intel's GPUs a subgroup's lanes share a fixed number of registers, and wide subgroups would spill."""
-    narrow = adapter.vendor_id == _INTEL and "subgroup-size-control" in adapter.features
-    return adapter.min_subgroup_size if narrow else None
-
-
 def _with_fixed_size(variant: Variant, adapter: gpulane.AdapterInfo) -> Variant:
-    if not (size := _fixed_size(adapter)):
+    if not (size := narrow_subgroup(adapter)):
         return variant
     header = dict.fromkeys(("enable subgroups;", "enable subgroup_size_control;", *variant.header))
     sizes, flags = variant.sizes | {"SUBGROUP_SIZE": size}, (*variant.flags, "FIXED_SUBGROUP")
@@ -172,7 +164,10 @@ def _matvec(name: str, adapter: gpulane.AdapterInfo, thread_rows: int) -> Varian
     # A guess at the size that the driver will choose. The kernel is right for any.
     likely = min(32, adapter.max_subgroup_size or 32) if (adapter.min_subgroup_size or 0) < 64 else 64
     split = name.endswith("-split")
-    threads, rows = _PARTS * (_fixed_size(adapter) or likely), (1 if split else _PARTS) * thread_rows * PANEL
+    threads, rows = (
+        _PARTS * (narrow_subgroup(adapter) or likely),
+        (1 if split else _PARTS) * thread_rows * PANEL,
+    )
     sizes = {"THREADS": threads, "ROWS": rows, "SLOTS": 1, "THREAD_ROWS": thread_rows, "PARTS": _PARTS}
     flags = ("SUBGROUPS", "SPLIT") if split else ("SUBGROUPS",)
     memory_bytes = 4 * _PARTS * rows if split else 0
@@ -205,7 +200,7 @@ def _matrix(name: str, adapter: gpulane.AdapterInfo, slots: int) -> Variant | No
     half = config.component == "f16"
     depth, quad_bytes = (2, 8) if half else (1, 16)
     sizes = {
-        "THREADS": _PARTS * (_fixed_size(adapter) or adapter.max_subgroup_size),
+        "THREADS": _PARTS * (narrow_subgroup(adapter) or adapter.max_subgroup_size),
         "ROWS": rows,
         "SLOTS": slots,
         "PARTS": _PARTS,
