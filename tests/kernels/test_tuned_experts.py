@@ -6,7 +6,7 @@ import pytest
 import gpulane
 from gpulane import kernels
 from gpulane.kernels import _variants
-from support.experts import Layer, assert_close, normal, on_one_engine, product, random_ids
+from support.experts import Layer, assert_close, normal, on_one_engine, product, random_ids, require
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*software")
 
@@ -38,7 +38,7 @@ def test_the_winner_is_used_by_a_later_device(dev, engine, monkeypatch):
 
 @pytest.mark.parametrize("engine", ["dawn"], indirect=True)
 def test_the_layer_and_the_dense_product_can_be_tuned(dev, monkeypatch):
-    few = {name: _variants.named(dev.adapter, name) for name in ("rows", "registers")}
+    few = {name: _variants.named(dev.adapter, name) for name in ("portable", "registers")}
     monkeypatch.setattr(_variants, "usable", lambda adapter: few)  # each is four more compiles
     gate_up, down = Layer.random(dev, "Q8_0", 3, 64, 64), Layer.random(dev, "Q8_0", 3, 12, 32)
     x, a = normal(4, 64), normal(9, 64).astype(np.float16)
@@ -72,3 +72,13 @@ def test_a_tuning_that_the_first_release_saved_still_applies(dev, engine, tmp_pa
 
         gpulane.autotune(own, sweep, build=build, budget_s=0.001)
         assert variant_recorded(layer, 7) == "tiles-wide" != variant_recorded(layer, 9)
+
+
+@on_one_engine
+def test_f16_tiles_are_not_judged_wrong_after_an_activation(dev, monkeypatch):
+    require(dev, "matrix-narrow")
+    few = {name: _variants.named(dev.adapter, name) for name in ("portable", "matrix-narrow")}
+    monkeypatch.setattr(_variants, "usable", lambda adapter: few)
+    gate, up, down = (Layer.dense(dev, "Q8_0", 128, 128, scale=0.1, seed=i).weights for i in range(3))
+    results = kernels.tune_feed_forward((gate, up), down, normal(16, 128), budget_s=0.002)
+    assert [trial.status for result in results for trial in result.trials] == ["ok"] * 4

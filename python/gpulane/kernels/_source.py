@@ -1,6 +1,7 @@
 """A kernel's text: the files of wgsl/ that it includes, its sizes as constants, its options resolved."""
 
 import functools
+import hashlib
 import itertools
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -88,6 +89,12 @@ def assemble(
 @functools.cache
 def _included(files: tuple[str, ...]) -> str:
     return str(sources.load("\n".join(f'#include "{name}.wgsl"\n' for name in files), "wgsl", [_FOLDER]).code)
+
+
+@functools.cache
+def digest(files: tuple[str, ...]) -> str:
+    """Of the files and what they include. Any change to them, even a comment, makes tunings stale."""
+    return hashlib.sha256(_included(files).encode()).hexdigest()
 
 
 @functools.cache

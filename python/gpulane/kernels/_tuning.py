@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 import gpulane
 
@@ -29,6 +30,7 @@ def _tune(
     budget_s: float,
     progress: bool,
     force: bool,
+    expected: Callable[[Mapping[str, Any]], bool] | None = None,
 ) -> gpulane.Tuning:
     if problem.tokens * problem.used * problem.n == 0:
         raise gpulane.ArgumentError(f"There is nothing to tune: the result is empty for {problem}.")
@@ -37,6 +39,7 @@ def _tune(
         _choice.sweep(dev, problem),
         _direct.host_inputs(operands),
         build=lambda candidate: _direct.build(dev, functools.partial(record, candidate.variant), operands),
+        expected=expected,
         tolerance=_TOLERANCE,
         # A model's weights do not stay in a GPU's cache from one token to the next.
         cache="warm" if dev.adapter.kind == "software" else "cold",
@@ -100,6 +103,13 @@ def _record_half(
             steps.gate_and_up(run, variant, routing, out[run.rows])
 
 
+def _is_near(wanted: NDArray[np.float32], outputs: Mapping[str, Any]) -> bool:
+    """Judged by row. An activation leaves half of its results near zero, so their median is no yardstick."""
+    finite = np.isfinite(wanted)
+    got, exact = (np.where(finite, one, 0).astype(np.float64) for one in (outputs["out"], wanted))
+    return bool((np.linalg.norm(got - exact, axis=-1) <= _TOLERANCE * np.linalg.norm(exact, axis=-1)).all())
+
+
 def tune_feed_forward(
     gate_up: GateUp,
     down: AnyWeights,
@@ -113,7 +123,9 @@ def tune_feed_forward(
     """As `tune_expert_matmul`, for each of the layer's two products."""
     layer, operands = _layer.checked(gate_up, down, x, ids)
     record, (tokens, used) = functools.partial(_record_half, layer), (layer.first.tokens, layer.first.used)
-    first = _tune(layer.device, layer.first, record, operands, budget_s, progress, force)
+    portable = _direct.build(layer.device, functools.partial(record, "portable"), operands)
+    is_right = functools.partial(_is_near, portable.run(_direct.host_inputs(operands))["out"])
+    first = _tune(layer.device, layer.first, record, operands, budget_s, progress, force, is_right)
     operands["hidden"] = np.random.default_rng(0).standard_normal((tokens, used, layer.second.k), np.float32)
     operands["router_weights"] = np.ones((tokens, used), np.float32)
     second = _tune(layer.device, layer.second, record, operands, budget_s, progress, force)

@@ -136,7 +136,7 @@ def _every(adapter: gpulane.AdapterInfo) -> dict[str, Variant | None]:
     for name in ("matvec-split", "matvec-integer", "matvec-integer-split"):
         every[name] = _matvec(name, adapter, 2)
     every["tiles-integer"] = _tiles("tiles-integer", adapter, 32)
-    sizes = {"THREADS": 16, "ROWS": 64, "THREAD_ROWS": 4, "SLOTS": 8}
+    sizes = {"THREADS": 16, "ROWS": 64, "THREAD_ROWS": 4, "SLOTS": 16}
     every["registers"] = Variant("registers", "registers", sizes)
     every["rows"] = Variant("rows", "rows", {"THREADS": 8, "ROWS": 32, "THREAD_ROWS": 4, "SLOTS": 1})
     sizes = {"THREADS": 8, "ROWS": 16, "SLOTS": 1, "PARTS": 8}

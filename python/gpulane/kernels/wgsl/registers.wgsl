@@ -21,9 +21,11 @@ fn run(index: u32, thread: u32, subgroups: vec2u) {
         ws[r] = dequantize(held[r], i);
       }
       for (var s = 0u; s < SLOTS; s++) {  // unroll
-        let xs = load_x(x_rows[s], 8u * b + i);
-        for (var r = 0u; r < THREAD_ROWS; r++) {  // unroll
-          sums[s][r] = add_dot(sums[s][r], ws[r], xs);
+        if s < tile.count {
+          let xs = load_x(x_rows[s], 8u * b + i);
+          for (var r = 0u; r < THREAD_ROWS; r++) {  // unroll
+            sums[s][r] = add_dot(sums[s][r], ws[r], xs);
+          }
         }
       }
     }
