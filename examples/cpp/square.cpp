@@ -26,19 +26,19 @@ int main(int argc, char** argv) try {
 
   std::vector<float> numbers = {1, 2, 3, 4, 5};
   std::span<std::byte> bytes = std::as_writable_bytes(std::span(numbers));
-  Slice buffer = device->create(bytes.size(), bytes);
+  Slice buffer = device->transfers.upload(bytes);
   auto f32 = std::make_shared<shader::ItemType>(
       shader::ItemType{.name = "float32", .size = 4, .runs = {{.scalar = shader::Scalar::f32}}});
 
-  Call call{device->kernel({.language = engine::Language::spirv, .code = spirv}), {View{buffer, f32}}};
+  Call call{device->kernels->get({.language = engine::Language::spirv, .code = spirv}), {View{buffer, f32}}};
   call.extent.counts = {numbers.size(), 1, 1};
-  device->run(call, /*tag=*/0);
-  device->read(buffer, bytes, Deadline(/*timeout_s=*/60));
+  device->dispatch(call, /*tag=*/0).submit();
+  device->transfers.read(buffer, bytes, Deadline(/*timeout_s=*/60)).run();
 
   std::cout << adapter.name << ":";
   for (float number : numbers) std::cout << " " << number;
   std::cout << "\n";
-  device->queue->close(std::chrono::seconds(1));
+  device->queue->cleanup.close(std::chrono::seconds(1));
 } catch (const Error& error) {
   std::cerr << error.what() << "\n";
   return 1;

@@ -14,11 +14,14 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN gp
   layout.cpp
   metal.cpp
   module.cpp
+  recorder.cpp
   replay.cpp
   request.cpp
   resources.cpp
   shader.cpp
+  submission.cpp
   survey.cpp
+  transfers.cpp
 )
 target_link_libraries(_core PRIVATE gpulane_core)
 gpulane_warnings(_core)

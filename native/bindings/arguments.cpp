@@ -13,12 +13,6 @@ using shader::Value;
 
 nb::object helper(const char* name) { return package_attr("_compute.values", name); }
 
-// Also for a Python subclass. Null for any other object.
-template <class T>
-const T* as(nb::handle value) {
-  return nb::isinstance<T>(value) && nb::inst_ready(value) ? nb::inst_ptr<T>(value) : nullptr;
-}
-
 bool is_sequence(nb::handle value) {
   return PyList_CheckExact(value.ptr()) || PyTuple_CheckExact(value.ptr());
 }
@@ -30,11 +24,21 @@ std::string text_of(nb::handle key) {
   return text ? std::string(text, static_cast<size_t>(size)) : describe_value(key);
 }
 
+std::optional<Number> plain_number(nb::handle value);
+
+// For NumPy's own types of integers and floats, which convert without running Python code.
+std::optional<Number> numpy_number(nb::handle value) {
+  static nb::handle converters;
+  if (!converters) converters = helper("NUMPY_NUMBERS").release();
+  PyObject* convert = PyDict_GetItem(converters.ptr(), value.type().ptr());
+  return convert ? plain_number(nb::handle(convert)(value)) : std::nullopt;
+}
+
 std::optional<Number> plain_number(nb::handle value) {
   PyObject* object = value.ptr();
   if (PyFloat_CheckExact(object)) return PyFloat_AsDouble(object);
   if (PyBool_Check(object)) return object == Py_True;
-  if (!PyLong_Check(object)) return std::nullopt;
+  if (!PyLong_Check(object)) return numpy_number(value);
   int overflow = 0;
   int64_t small = PyLong_AsLongLongAndOverflow(object, &overflow);
   if (!overflow) return small;
@@ -52,15 +56,6 @@ nb::object make_plain(nb::handle value, std::string_view name, bool struct_wante
   static nb::handle plain;
   if (!plain) plain = helper("plain").release();
   return plain(value, to_str(name), struct_wanted);
-}
-
-const shader::Placeholder* to_placeholder(nb::handle value, uint64_t recorder) {
-  const PyScalar* scalar = as<PyScalar>(value);
-  if (scalar && scalar->recorder != recorder) {
-    fail(ErrorKind::argument, "The scalar ", quote(scalar->placeholder.name),
-         " can be used only in dispatches of the recorder that made it.");
-  }
-  return scalar ? &scalar->placeholder : nullptr;
 }
 
 // Follows the type, so that a value which contains itself, or is enormous, costs nothing. What does not fit
@@ -158,11 +153,21 @@ Number to_number(nb::handle value, std::string_view name) {
   return *number;
 }
 
-Deadline to_deadline(nb::handle timeout_s, const Cancellation* cancellation) {
-  const std::atomic<bool>* flag = cancellation ? &cancellation->cancelled : nullptr;
-  if (timeout_s.is_none()) return Deadline(std::nullopt, flag);
-  double seconds = PyFloat_CheckExact(timeout_s.ptr()) ? PyFloat_AsDouble(timeout_s.ptr()) : -1;
-  return Deadline(seconds >= 0 ? seconds : nb::cast<double>(helper("seconds")(timeout_s)), flag);
+const shader::Placeholder* to_placeholder(nb::handle value, uint64_t recorder) {
+  const PyScalar* scalar = as<PyScalar>(value);
+  if (scalar && scalar->recorder != recorder) {
+    fail(ErrorKind::argument, "The scalar ", quote(scalar->placeholder.name),
+         " can be used only in dispatches of the recorder that made it.");
+  }
+  return scalar ? &scalar->placeholder : nullptr;
+}
+
+Deadline to_deadline(nb::handle timeout_s) {
+  if (timeout_s.is_none()) return {};
+  std::optional<Number> number = plain_number(timeout_s);
+  auto to_double = [](auto value) { return static_cast<double>(value); };
+  double seconds = number && !std::holds_alternative<bool>(*number) ? std::visit(to_double, *number) : -1;
+  return Deadline(seconds >= 0 ? seconds : nb::cast<double>(helper("seconds")(timeout_s)));
 }
 
 Call to_call(nb::handle kernel, nb::handle arguments, nb::handle threads, nb::handle workgroups,

@@ -14,7 +14,10 @@ nb::dict to_dict(nb::handle mapping, const char* name);
 
 shader::Number to_number(nb::handle value, std::string_view name);
 
-Deadline to_deadline(nb::handle timeout_s, const Cancellation* cancellation = nullptr);
+// Null unless `value` is a graph's scalar. Throws if it is another recorder's.
+const shader::Placeholder* to_placeholder(nb::handle value, uint64_t recorder);
+
+Deadline to_deadline(nb::handle timeout_s);
 
 // `recorder` is the one whose scalars may appear, or 0.
 Call to_call(nb::handle kernel, nb::handle arguments, nb::handle threads, nb::handle workgroups,

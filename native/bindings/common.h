@@ -5,6 +5,7 @@
 
 #include <exception>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -21,6 +22,8 @@ void bind_adapters(nb::module_& m);
 void bind_dawn(nb::module_& m);
 void bind_device(nb::module_& m);
 void bind_resources(nb::module_& m);
+void bind_submission(nb::module_& m);
+void bind_recorder(nb::module_& m);
 void bind_graph(nb::module_& m);
 void bind_replay(nb::module_& m);
 void bind_discover(nb::module_& m);
@@ -66,6 +69,10 @@ struct WithGil {
 
 // Drivers' and files' text may not be UTF-8: bad bytes become U+FFFD.
 nb::str to_str(std::string_view text);
+
+inline std::span<const std::byte> bytes_of(const nb::bytes& bytes) {
+  return {static_cast<const std::byte*>(bytes.data()), bytes.size()};
+}
 
 // An attribute of one of the package's modules, imported on demand.
 nb::object package_attr(const char* module, const char* name);

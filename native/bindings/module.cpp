@@ -13,6 +13,8 @@ NB_MODULE(_core, m) {
   bind_dawn(m);
   bind_device(m);
   bind_resources(m);
+  bind_submission(m);
+  bind_recorder(m);
   bind_graph(m);
   bind_replay(m);
 }

@@ -2,9 +2,16 @@
 #pragma once
 
 #include "bindings/common.h"
-#include "runtime/recorder.h"
+#include "runtime/device.h"
+#include "runtime/graph/graph.h"
 
 namespace gpulane::bindings {
+
+// Also for a Python subclass. Null for any other object.
+template <class T>
+T* as(nb::handle value) {
+  return nb::isinstance<T>(value) && nb::inst_ready(value) ? nb::inst_ptr<T>(value) : nullptr;
+}
 
 struct PyDevice {
   std::shared_ptr<Device> device;
@@ -14,6 +21,8 @@ struct PyDevice {
 
   uint32_t tag() const { return tagged ? nb::cast<uint32_t>(current_tag()[0]) : 0; }
 };
+
+void bind_transfers(nb::class_<PyDevice>& device);
 
 struct PyKernel {
   std::shared_ptr<const Kernel> kernel;
@@ -25,45 +34,22 @@ struct PyScalar {
   uint64_t recorder = 0;
 };
 
-// Lets another thread end a wait.
-struct Cancellation {
-  std::atomic<bool> cancelled = false;
-};
-
-// An input or an output of a graph.
+// One of the core's ports, with what a request compares Python's objects to.
 struct ArrayPort {
+  uint32_t index;
+  const Port& port;
   nb::str name;
   nb::tuple shape;
   nb::object dtype;
-  std::vector<Py_ssize_t> extents;
 };
 
 struct PyGraph {
   std::shared_ptr<Graph> graph;
   nb::object owner;  // of `device`
   const PyDevice& device;
-  std::vector<ArrayPort> inputs, outputs;
+  std::vector<ArrayPort> inputs, outputs, parameters;
   std::vector<nb::str> scalars;
+  bool cuts_outputs = false;
 };
-
-class PinnedOutputs;
-
-struct PySubmission {
-  Submission submission;
-  std::shared_ptr<Queue> queue;
-  nb::object device;                      // the package's Device
-  nb::object graph;                       // a PyGraph, unless this came from Device.run
-  nb::object outputs;                     // the arrays that a wait fills
-  std::shared_ptr<PinnedOutputs> pinned;  // shared by the threads that are waiting
-  bool complete = false;
-};
-
-// As a Pending. Its Python constructor would cost as much as the rest of a submission.
-inline nb::object to_pending(const PyDevice& device, PySubmission submission) {
-  nb::object pending = nb::inst_alloc(device.pending);
-  new (nb::inst_ptr<PySubmission>(pending)) PySubmission(std::move(submission));
-  nb::inst_mark_ready(pending);
-  return pending;
-}
 
 }  // namespace gpulane::bindings

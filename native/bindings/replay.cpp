@@ -1,5 +1,5 @@
 // Timed replays of a graph.
-#include "runtime/replay.h"
+#include "runtime/measure/replay.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -35,16 +35,15 @@ void bind_replay(nb::module_& m) {
           [](Replay* self, const PyGraph& graph, nb::handle inputs, const std::vector<uint32_t>& only,
              uint64_t rotate_bytes, const std::vector<std::string>& rotate) {
             Rotation rotation{rotate_bytes, rotate};
-            for (const ArrayPort& input : graph.inputs)
-              rotation.inputs.push_back(nb::cast<std::string>(input.name));
             PinnedInputs pinned(graph, inputs);
-            without_gil(
-                [&] { new (self) Replay(graph.device.device, graph.graph, pinned.request, only, rotation); });
+            without_gil([&] { new (self) Replay(graph.graph, pinned.values, only, rotation); });
           },
           "graph"_a, "inputs"_a.none(), "only"_a, "rotate_bytes"_a, "rotate"_a)
       .def_static(
           "check_mode",
-          [](const PyGraph& graph, Barriers barriers) { Replay::check_mode(*graph.graph->queue, barriers); },
+          [](const PyGraph& graph, Barriers barriers) {
+            Replay::check_mode(*graph.graph->device->queue, barriers);
+          },
           "graph"_a, "barriers"_a)
       .def("barrier_count", &Replay::barrier_count, "barriers"_a)
       .def_prop_ro("rotated_copies", [](const Replay& self) { return self.memory().rotated_copies(); })

@@ -3,35 +3,45 @@
 #pragma once
 
 #include "bindings/host_memory.h"
+#include "bindings/inline_array.h"
 #include "bindings/objects.h"
 
 namespace gpulane::bindings {
 
-// Both are made and destroyed with the GIL held.
+using Scalars = std::span<const uint64_t>;
+
+// Both classes are made and destroyed with the GIL held.
 class PinnedInputs {
  public:
   PinnedInputs(const PyGraph& graph, nb::handle inputs);
 
-  Request request;
+  RequestValues values;
 
  private:
-  std::vector<HostMemory> memory_;
+  InlineArray<HostMemory> memory_;
+  InlineArray<std::span<const std::byte>> spans_;
+  InlineArray<uint64_t> scalars_;
 };
 
-// An array for each output: the one in `out`, or else a new one.
-nb::dict output_arrays(const PyGraph& graph, nb::handle out);
+// What a request returns for each output: the array or the buffer in `out`, or else a new array. Where the
+// output is cut to a length, so is that.
+nb::dict output_arrays(const PyGraph& graph, nb::handle out, Scalars scalars);
+// Those of a request's output arrays that are device buffers.
+nb::dict buffers_among(nb::handle arrays);
 
 class PinnedOutputs {
  public:
-  PinnedOutputs(const PyGraph& graph, nb::handle arrays);
+  // `arrays` is from output_arrays(). Its device buffers are added to `buffers`, if that is given.
+  PinnedOutputs(const PyGraph& graph, nb::handle arrays, Scalars scalars,
+                std::vector<GivenBuffer>* buffers = nullptr);
 
-  Outputs spans() const { return spans_; }
+  Outputs spans() { return spans_.span(); }
   // Once the spans are filled: passes their contents on to the arrays that are not contiguous.
   void finish();
 
  private:
-  std::vector<HostMemory> memory_;
-  std::vector<std::span<std::byte>> spans_;
+  InlineArray<HostMemory> memory_;
+  InlineArray<std::span<std::byte>> spans_;
   std::vector<std::pair<nb::object, nb::object>> detours_;
 };
 

@@ -30,7 +30,7 @@ void bind_views(nb::module_& m) {
         const Slice& outer = whole.slice;
         if (offset > outer.bytes || bytes > outer.bytes - offset)
           fail(ErrorKind::argument, "A view lies outside its buffer.");
-        new (self) View{{outer.storage, outer.offset + offset, bytes}, item.item, row_bytes};
+        new (self) View{outer.at(outer.offset + offset, bytes), item.item, row_bytes};
       },
       "whole"_a, "offset"_a, "bytes"_a, "item"_a, "row_bytes"_a);
 }
@@ -50,17 +50,17 @@ nb::dict parameters_of(const Kernel& kernel) {
   return parameters;
 }
 
+// The answer may take a compile, so `ask` runs on a side thread and owns all that it uses.
 template <class Ask>
 auto ask_pipeline(const PyKernel& self, Ask ask) {
-  const Kernel& kernel = *self.kernel;
-  return without_gil([&] { return kernel.queue->use([&] { return ask(*kernel.compiled->pipeline); }); });
+  auto work = [kernel = self.kernel, ask](const EngineUse&) { return ask(*kernel->compiled->pipeline); };
+  return without_gil([&] { return on_side_thread(*self.kernel->queue, work); });
 }
 
 // What a kernel that reports bounds has left in its last binding.
 std::optional<nb::dict> out_of_bounds(const PyKernel& self, const nb::bytes& report) {
-  auto bytes = std::as_bytes(std::span(report.c_str(), report.size()));
-  auto found = ask_pipeline(self, [&](engine::Pipeline& pipeline) {
-    return shader::read_bounds_report(pipeline.checked_indices(), bytes);
+  auto found = self.kernel->queue->use([&](const EngineUse&) {
+    return shader::read_bounds_report(self.kernel->compiled->pipeline->checked_indices(), bytes_of(report));
   });
   if (!found) return std::nullopt;
   nb::dict row;
@@ -90,7 +90,7 @@ void bind_kernels(nb::module_& m) {
             KernelRequest request{
                 language,       {code.c_str(), code.size()}, entry,         constants, label, bounds_checks,
                 workgroup_size, workgroup_memory_bytes,      reports_bounds};
-            auto kernel = without_gil([&] { return device.device->kernel(std::move(request)); });
+            auto kernel = without_gil([&] { return device.device->kernels->get(std::move(request)); });
             new (self) PyKernel{kernel, parameters_of(*kernel)};
           },
           "device"_a, "language"_a, "code"_a, "entry"_a.none(), "constants"_a, "label"_a.none(),

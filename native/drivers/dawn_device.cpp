@@ -100,6 +100,8 @@ DawnDevice::DawnDevice(const Adapter& wanted, bool exact, std::span<const char* 
   auto [enabled, disabled] = wanted.dawn_toggles;
   enabled.insert(enabled.end(), toggles.begin(), toggles.end());
   disabled.push_back("timestamp_quantization");
+  // Dawn would clear a whole buffer at its first use, in one piece. The runtime clears it in short ones.
+  disabled.push_back("lazy_clear_resource_on_first_use");
   WGPUDawnTogglesDescriptor toggle_list{
       {&cache.chain, static_cast<WGPUSType>(WGPUSType_DawnTogglesDescriptor)},
       enabled.size(),

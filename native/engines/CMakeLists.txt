@@ -1,14 +1,19 @@
 target_sources(gpulane_engines PRIVATE
+  host_room.cpp
   wgsl_program.cpp
   dawn/buffer.cpp
   dawn/engine.cpp
   dawn/program.cpp
+  dawn/receipt.cpp
   vulkan/allocator.cpp
   vulkan/context.cpp
+  vulkan/descriptor_sets.cpp
+  vulkan/encoder.cpp
   vulkan/engine.cpp
   vulkan/layouts.cpp
   vulkan/pipeline.cpp
   vulkan/program.cpp
+  vulkan/recording.cpp
   vulkan/spirv_support.cpp
 )
 if(APPLE)

@@ -1,7 +1,8 @@
 // The one interface between the runtime and a GPU API. An engine translates: the runtime has already
 // validated and planned everything that it is given.
 //
-// Threads: the runtime makes one call at a time, except for those marked "any thread".
+// Threads: submit() is called by one thread at a time. Every other call may come from any thread at any
+// moment, so an engine holds no lock of its own while it does something slow.
 // Lifetimes: it destroys a resource only when the GPU is done with it, and all of them before the engine.
 // Errors: out_of_memory leaves the engine usable; after device_lost only drain() and destructors run.
 #pragma once
@@ -39,23 +40,26 @@ class Resource {
 enum class Memory {
   device,    // the fastest for kernels
   input,     // likewise, but the host rewrites it before each submission that uses it
-  upload,    // the host writes it; the GPU copies from it, or binds it read-only
+  output,    // kernels write a little to it, and it is best if the host can read that with no copy
+  values,    // the host writes it; kernels read it
+  upload,    // the host writes it; the GPU copies from it
   download,  // the GPU copies into it; the host reads it
 };
 
 class Buffer : public Resource {
  public:
-  uint64_t size = 0;          // a multiple of 16
-  std::byte* host = nullptr;  // where the host may write while the GPU is not using it; set for upload memory
-  bool readable = false;      // whether read() works; true for download memory
-  bool zeroed = false;        // whether it starts as zeros
+  uint64_t size = 0;  // a multiple of 16
+  // Where the host may write while the GPU is not using the buffer. Values and upload memory always have it.
+  // A submission that uses the buffer may change the address. Only one unfinished submission may use upload
+  // or download memory.
+  std::byte* host = nullptr;
+  bool readable = false;  // whether read() works; true for download memory
+  bool zeroed = false;    // whether it starts as zeros
 
-  // Follows writes through `host`, before the submission that uses them. Multiples of 4.
-  virtual void flush(uint64_t /*offset*/, uint64_t /*bytes*/) {}
-  // Any thread, once the GPU is done with it. Valid until the next submission that uses the buffer.
+  // Says that the host has written the first `bytes` of input or values memory. A multiple of 4.
+  virtual void mark_written(uint64_t /*bytes*/) {}
+  // The contents, once the GPU is done with the buffer. Valid until the next submission that uses it.
   virtual const std::byte* read() { return host; }
-  // Writes ahead of the next submission, if the engine does its own staging. Multiples of copy_alignment.
-  virtual bool write(uint64_t /*offset*/, std::span<const std::byte> /*data*/) { return false; }
 };
 
 enum class Language { wgsl, spirv, msl };
@@ -87,9 +91,9 @@ struct PipelineResources {
 
 class Pipeline : public Resource {
  public:
-  // Any thread. SPIR-V words, or MSL text.
+  // SPIR-V words, or MSL text.
   virtual std::string native_code() = 0;
-  // Any thread. What the driver says, if anything.
+  // What the driver says, if anything.
   virtual PipelineResources resources() { return {}; }
   // What its bounds reports refer to.
   virtual std::span<const shader::CheckedIndex> checked_indices() const { return {}; }
@@ -99,6 +103,8 @@ struct Range {
   Buffer* buffer = nullptr;
   uint64_t offset = 0;
   uint64_t size = 0;
+  // Not 0 if Program::rebind() may put another buffer here. Ranges with different numbers change apart.
+  uint32_t parameter = 0;
   auto operator<=>(const Range&) const = default;
 };
 
@@ -111,8 +117,7 @@ struct Dispatch {
 };
 struct Copy {  // in multiples of copy_alignment
   Range from;
-  Buffer* to = nullptr;
-  uint64_t offset = 0;
+  Range to;  // of the same size; it may be in the same buffer, but does not overlap
 };
 struct Clear {  // in multiples of 4
   Range range;
@@ -121,9 +126,10 @@ struct Clear {  // in multiples of 4
 struct Barrier {
   bool asked = false;  // by the caller, whether or not there is a hazard
 };
-// A pair times the commands between them, which start and end with a dispatch. Pairs do not nest.
+// A pair times the commands between them. Pairs do not nest.
 struct BeginTimer {
-  bool exact = true;  // false for a program's only timer, if it may take in the copies around it to save time
+  // False allows a program's only timer to time the whole program, copies included, where that is cheaper.
+  bool exact = true;
 };
 struct EndTimer {};
 using Command = std::variant<Dispatch, Copy, Clear, Barrier, BeginTimer, EndTimer>;
@@ -133,10 +139,18 @@ struct Interval {
   double duration_s = 0;
 };
 
+// Recorded commands. These calls are made only while the GPU is not running it, and none of them blocks.
 class Program : public Resource {
  public:
-  // One for each timer, once a timed submission has finished.
-  virtual std::vector<Interval> times() = 0;
+  // Makes it a program for `commands`, if that is quicker than recording a new one; else returns false. They
+  // have the same timers and dispatches as before, but for the buffers of parameters. From then on it is
+  // submitted only as `timed` says. After an exception it can only be destroyed.
+  virtual bool rebind(std::span<const Command>, bool /*timed*/) { return false; }
+  // Whether the GPU wrote the mark that ends its last submission. After a reset, the kernel reports work as
+  // finished that never ran, and most drivers pass that on.
+  virtual bool ran_to_end() = 0;
+  // Replaces `intervals` with one for each timer, if its last submission was timed.
+  virtual void read_timers(std::vector<Interval>& intervals) = 0;
 };
 
 class Engine {
@@ -150,41 +164,48 @@ class Engine {
   bool reports_bounds = false;  // whether it can compile a Source that does
   std::vector<Language> languages;
   uint32_t copy_alignment = 1;
-  bool controls_barriers = true;  // false if the API adds its own, whatever the commands say
-  bool cheap_timers = true;       // false if timers add much to a small submission
-  std::string cache_identity;     // the compiler, the device, the driver and the features
+  bool controls_barriers = true;      // false if the API adds its own, whatever the commands say
+  bool tracks_whole_buffers = false;  // true if a command may not both read and write one buffer
+  bool encodes_each_time = true;      // false if submit() takes no longer for a long program
+  bool free_timers = false;           // true if timers add nothing to a submission
+  bool executes = true;        // false if the driver is known to run nothing, so ran_to_end() is not asked
+  std::string cache_identity;  // the compiler, the device, the driver and the features
 
   // `size` is a positive multiple of 16.
   virtual std::unique_ptr<Buffer> create_buffer(uint64_t size, Memory memory) = 0;
 
-  // Any thread. Throws the compiler's error for the module, if it has one.
+  // Throws the compiler's error for the module, if it has one.
   virtual void check_wgsl(std::string_view source) = 0;
-  // Any thread, and only if `languages` has MSL, which only Metal itself can reflect.
+  // Called only if `languages` has MSL, which only Metal itself can reflect.
   virtual shader::Signature reflect_msl(const MslRequest&) { return {}; }
-  // Any thread. `cached` is empty or what an earlier process left in it; leave it as the next should find it.
+  // `cached` is empty, or holds what an earlier process stored. What it holds afterwards is stored.
   virtual std::unique_ptr<Pipeline> compile(std::shared_ptr<const Source> source,
                                             shader::CacheEntry& cached) = 0;
 
   // A program is never submitted while it is still running. `once`: it is submitted one time only.
   virtual std::unique_ptr<Program> record(std::span<const Command> commands, bool once) = 0;
-  // Does not wait. Timers run only if `timed`, which needs the timestamp-query feature.
+  // Does not wait, as the runtime keeps few submissions in the driver. Timers run only if `timed`, which
+  // needs the timestamp-query feature.
   virtual Serial submit(Program& program, bool timed) = 0;
 
-  // Any thread. The last serial that has finished, after waiting up to `timeout` for `serial`.
+  // The last serial that has finished, after waiting up to `timeout` for `serial`.
   virtual Serial wait(Serial serial, std::chrono::nanoseconds timeout) = 0;
   // Returns once the GPU uses no resource, even on a lost device.
   virtual void drain() noexcept = 0;
 
+  // Gives the driver back what the engine keeps only to make the next call quicker.
+  virtual void trim() noexcept {}
   // What the engine has taken from the driver, where it knows.
   virtual std::optional<uint64_t> reserved_bytes() { return std::nullopt; }
 };
 
-// Switches that force, on any driver, the paths that discrete GPUs take.
+// The switches of GPULANE_DEBUG. All but the last force, on any driver, the paths that discrete GPUs take.
 struct DebugOptions {
   bool staging = false;      // device memory is never host-visible
   bool noncoherent = false;  // download memory needs invalidating
   bool align256 = false;     // bindings need offsets at multiples of 256
   bool uncached = false;     // the host writes device memory but never reads it, as with resizable BAR
+  bool unexecuted = false;   // the driver runs nothing, and that is not taken for a reset
 };
 
 // Each throws an unsupported error where the platform or the driver lacks something.

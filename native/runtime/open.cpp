@@ -55,6 +55,7 @@ std::unique_ptr<engine::Engine> open_engine(const Adapter& adapter, std::string_
   opened_in = fork_generation() + 1;
   std::unique_ptr<engine::Engine> engine = open_named(adapter, name, debug);
   drivers::protect_children_from_mesa_exit(adapter);
+  engine->executes = !debug.unexecuted;
   Limits& limits = engine->adapter.limits;
   if (debug.align256) limits.storage_alignment_bytes = limits.uniform_alignment_bytes = 256;
   return engine;

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ._compute.device import Device as Device
     from ._compute.graph import ArraySpec as ArraySpec
     from ._compute.graph import Graph as Graph
+    from ._compute.graph import ScratchPool as ScratchPool
     from ._compute.kernel import Kernel as Kernel
     from ._compute.kernel import KernelResources as KernelResources
     from ._compute.metal import MetalDevice as MetalDevice
@@ -80,7 +81,7 @@ _NAMES = {
     "_compute.adapters": ("AdapterInfo", "Limits", "SubgroupMatrixConfig", "adapters"),
     "_compute.buffer": ("Buffer", "GraphBuffer"),
     "_compute.device": ("Device",),
-    "_compute.graph": ("ArraySpec", "Graph"),
+    "_compute.graph": ("ArraySpec", "Graph", "ScratchPool"),
     "_compute.kernel": ("Kernel", "KernelResources"),
     "_compute.metal": ("MetalDevice",),
     "_compute.pending": ("Pending",),

@@ -1,5 +1,7 @@
 """Every error that gpulane raises, and its warning about data."""
 
+from typing import Any
+
 
 class Error(Exception):
     """The base of every gpulane error."""
@@ -38,7 +40,18 @@ class DeviceLostError(Error):
 
 
 class WaitTimeoutError(Error, TimeoutError):
-    """A wait ran out of time. Work that was already submitted goes on."""
+    """A wait ran out of time.
+
+    Attributes:
+        submitted: False if the work never ran and never will, so that a retry is safe. True if it goes on.
+        pending: If it goes on, a `Pending` that gives its result; else None. A pickled error has none.
+    """
+
+    submitted: bool = False
+    pending: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args, {**vars(self), "pending": None}
 
 
 class ClosedError(Error):

@@ -39,7 +39,7 @@ def test_counters_count_requests_and_not_transfers(own):
 def test_where_timestamps_are_dear_they_pause_until_asked_for(own):
     if "timestamp-query" not in own.features:
         pytest.skip("the adapter has no timestamps")
-    cheap = own.engine == "metal" or (own.engine == "vulkan" and own.adapter.kind != "software")
+    cheap = own.engine == "metal"
     graph = scale_graph(own)
     for _ in range(70):
         graph.run(REQUEST)

@@ -86,7 +86,7 @@ def test_an_allocation_waits_for_memory_that_is_on_its_way_back(rig):
 def test_each_call_of_the_driver_fails_in_turn(rig):
     """Not on Dawn, which gives the device up when anything but a buffer cannot be made."""
     rig.work()
-    alive = rig.driver.alive()
+    rig.dev.close()
     for skip in itertools.count():
         failures, dev = rig.driver.counts()["failures"], None
         with rig.driver.failing(skip=skip), contextlib.suppress(gpulane.OutOfMemoryError):
@@ -99,4 +99,4 @@ def test_each_call_of_the_driver_fails_in_turn(rig):
     assert skip > 30
     del dev
     gc.collect()
-    until(lambda: rig.driver.alive() == alive)
+    until(lambda: not rig.driver.alive())

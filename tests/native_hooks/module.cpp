@@ -12,7 +12,7 @@
 
 #include "bindings/any_thread.h"
 #include "bindings/shader.h"
-#include "runtime/planner.h"
+#include "runtime/graph/planner.h"
 #include "shader/disk_cache.h"
 #include "shader/spirv.h"
 #include "shader/wgsl.h"

@@ -18,10 +18,12 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kLongestBlock = 250us;
 constexpr auto kBlockingFor = 20ms;
 constexpr auto kSleep = 1ms;
+// A waiter steps aside for a submitter by yielding, and by sleeping once the submission proves to be long.
+constexpr auto kYieldingFor = 200us;
 
 class DawnEngine final : public Engine {
  public:
-  explicit DawnEngine(const Adapter& wanted) : context_(wanted), compiler_(wanted) {
+  explicit DawnEngine(const Adapter& wanted) : context_(wanted), compiler_(wanted), marks_(context_) {
     name = "dawn";
     adapter = context_.device.adapter();
     // Dawn's figure leaves out the largest allocation that the driver allows.
@@ -30,8 +32,9 @@ class DawnEngine final : public Engine {
     languages = {Language::wgsl};
     copy_alignment = 4;
     controls_barriers = false;
-    cheap_timers = false;  // Dawn converts timestamps with a dispatch of its own, and maps a buffer for them
+    tracks_whole_buffers = true;
     cache_identity = drivers::dawn_identity();  // Dawn's own keys, inside each entry, cover the rest
+    spare_receipts_.push_back(std::make_unique<Receipt>(context_, marks_));
   }
 
   std::unique_ptr<Buffer> create_buffer(uint64_t size, Memory memory) override {
@@ -55,9 +58,18 @@ class DawnEngine final : public Engine {
     ++submitters_;
     std::lock_guard turn(turn_);
     --submitters_;
-    static_cast<DawnProgram&>(program).submit(timed);
-    running_.push_back(context_.work_done());
+    if (spare_receipts_.empty()) spare_receipts_.push_back(std::make_unique<Receipt>(context_, marks_));
+    Running& running = running_.emplace_back(Running{&static_cast<DawnProgram&>(program)});
+    running.receipt = std::move(spare_receipts_.back());
+    spare_receipts_.pop_back();
     context_.busy = true;
+    try {
+      running.program->submit(timed, *running.receipt);
+    } catch (const std::exception& error) {
+      // Its buffers have been unmapped, and the inputs of some are gone, so it cannot be tried again.
+      running_.pop_back();
+      fail(ErrorKind::device_lost, error.what());
+    }
     return finished_ + running_.size();
   }
 
@@ -82,11 +94,17 @@ class DawnEngine final : public Engine {
 
   void drain() noexcept override {
     std::lock_guard turn(turn_);
-    for (; !running_.empty(); running_.pop_front()) drivers::dawn_wait(running_.front());
+    for (; !running_.empty(); running_.pop_front()) running_.front().receipt->wait(std::nullopt);
     context_.busy = true;  // the device is about to go, and all its memory with it
   }
 
  private:
+  struct Running {
+    DawnProgram* program = nullptr;
+    std::unique_ptr<Receipt> receipt;
+  };
+
+  // Marks this thread as the one that waits in Dawn, and releases the lock meanwhile.
   struct Lead {
     Lead(DawnEngine& engine, std::unique_lock<std::mutex>& lock) : engine(engine), lock(lock) {
       engine.leading_ = true;
@@ -102,9 +120,12 @@ class DawnEngine final : public Engine {
   };
 
   void step(Clock::time_point deadline) {
-    while (submitters_) std::this_thread::yield();
-    std::unique_lock turn(turn_);
+    std::unique_lock turn(turn_, std::defer_lock);
     auto now = Clock::now();
+    for (auto began = now; submitters_ || !turn.try_lock(); now = Clock::now()) {
+      if (now >= deadline) return;
+      now - began < kYieldingFor ? std::this_thread::yield() : std::this_thread::sleep_for(kYieldingFor);
+    }
     if (waiting_for_ != finished_ + 1) std::tie(waiting_for_, waiting_since_) = std::pair(finished_ + 1, now);
     auto left = std::max<Clock::duration>(deadline - now, 0ns);
     bool block = now - waiting_since_ < kBlockingFor;
@@ -116,8 +137,10 @@ class DawnEngine final : public Engine {
   // Under turn_. Whether anything finished.
   bool advance(std::chrono::nanoseconds timeout) {
     Serial before = finished_;
-    while (!running_.empty() && drivers::dawn_wait(running_.front(), std::exchange(timeout, 0ns).count())) {
+    while (!running_.empty() && running_.front().receipt->wait(std::exchange(timeout, 0ns))) {
       context_.device.check();  // a lost device completes its futures too
+      running_.front().program->finish(*running_.front().receipt);
+      spare_receipts_.push_back(std::move(running_.front().receipt));
       running_.pop_front();
       context_.busy = !running_.empty();
       ++finished_;
@@ -128,10 +151,12 @@ class DawnEngine final : public Engine {
 
   Context context_;
   drivers::WgslCompiler compiler_;
+  ReceiptMarks marks_;
 
   std::mutex turn_;
   std::atomic<int> submitters_ = 0;
-  std::deque<WGPUFuture> running_;
+  std::deque<Running> running_;
+  std::vector<std::unique_ptr<Receipt>> spare_receipts_;
   std::atomic<Serial> finished_ = 0;
   Serial waiting_for_ = 0;
   Clock::time_point waiting_since_;

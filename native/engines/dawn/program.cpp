@@ -1,8 +1,9 @@
 #include "engines/dawn/program.h"
 
-#include <cstring>
+#include <bit>
 
 #include "base/numbers.h"
+#include "engines/host_room.h"
 #include "engines/wgsl_program.h"
 
 namespace gpulane::engine::dawn {
@@ -27,11 +28,10 @@ DawnProgram::DawnProgram(Context& context, std::span<const Command> commands) : 
     if (auto* dispatch = std::get_if<Dispatch>(&command)) {
       pass().launches.push_back(prepare(*dispatch));
     } else if (auto* copy = std::get_if<Copy>(&command)) {
-      steps_.emplace_back(*copy);
-      auto* to = static_cast<DawnBuffer*>(copy->to);
-      if (to->readable && !std::ranges::count(downloads_, to)) downloads_.push_back(to);
+      add_copy(*copy);
     } else if (auto* clear = std::get_if<Clear>(&command)) {
       steps_.emplace_back(*clear);
+      note_use(clear->range.buffer);
     } else if (auto* barrier = std::get_if<Barrier>(&command)) {
       // Dawn finds hazards itself. A new pass is the nearest thing to a barrier on request.
       if (barrier->asked) pass_open = false;
@@ -47,22 +47,46 @@ DawnProgram::DawnProgram(Context& context, std::span<const Command> commands) : 
   context_.device.check();
 }
 
+void DawnProgram::add_copy(const Copy& copy) {
+  note_use(copy.from.buffer);
+  note_use(copy.to.buffer);
+  if (copy.from.buffer != copy.to.buffer) return steps_.push_back(copy);
+  // WebGPU cannot copy within one buffer.
+  if (detours_.empty() || detours_.back()->size < copy.from.size)
+    detours_.push_back(
+        std::make_unique<DawnBuffer>(context_, std::bit_ceil(round_up(copy.from.size, 16)), Memory::device));
+  Range detour{detours_.back().get(), 0, copy.from.size};
+  steps_.push_back(Copy{copy.from, detour});
+  steps_.push_back(Copy{detour, copy.to});
+}
+
+void DawnProgram::note_use(Buffer* buffer) {
+  auto* used = static_cast<DawnBuffer*>(buffer);
+  if (used && used->shared_with_host()) host_buffers_.insert(used);
+}
+
 DawnProgram::Launch DawnProgram::prepare(const Dispatch& dispatch) {
   const auto& pipeline = static_cast<const DawnPipeline&>(*dispatch.pipeline);
   const auto& bindings = pipeline.source->signature.bindings;
   Launch launch{
       pipeline.objects.handle.get(), {}, dispatch.immediate, dispatch.workgroups, dispatch.indirect};
+  note_use(dispatch.indirect.buffer);
   for (size_t first = 0, last; first < bindings.size(); first = last) {
     uint32_t group = bindings[first].group;
     std::vector<WGPUBindGroupEntry> entries;
     for (last = first; last < bindings.size() && bindings[last].group == group; ++last) {
       const Range& range = dispatch.bindings[last];
       entries.push_back({nullptr, bindings[last].binding, handle_of(range.buffer), range.offset, range.size});
+      note_use(range.buffer);
+      if (bindings[last].writable) last_written_ = range;
     }
     WGPUBindGroupLayout layout = pipeline.objects.groups[group].get();
     auto& made = groups_[{layout, {dispatch.bindings.begin() + first, dispatch.bindings.begin() + last}}];
     WGPUBindGroupDescriptor descriptor{nullptr, {}, layout, entries.size(), entries.data()};
-    if (!made) made.reset(wgpu.DeviceCreateBindGroup(context_.device.handle(), &descriptor));
+    if (!made) {
+      check_room_for_sets(context_.device.adapter(), 1);
+      made.reset(wgpu.DeviceCreateBindGroup(context_.device.handle(), &descriptor));
+    }
     launch.groups[group] = made.get();
   }
   return launch;
@@ -111,9 +135,9 @@ void DawnProgram::encode(WGPUCommandEncoder encoder, const Pass& pass, bool time
   wgpu.ComputePassEncoderEnd(out);
 }
 
-void DawnProgram::submit(bool timed) {
-  timed = timed && timer_count_;
-  for (DawnBuffer* download : downloads_) download->unmap();
+void DawnProgram::submit(bool timed, Receipt& receipt) {
+  timed_ = timed = timed && timer_count_;
+  for (DawnBuffer* buffer : host_buffers_) buffer->give_to_gpu();
 
   DawnPtr<WGPUCommandEncoder> owner(wgpu.DeviceCreateCommandEncoder(context_.device.handle(), nullptr));
   WGPUCommandEncoder encoder = owner.get();
@@ -122,14 +146,14 @@ void DawnProgram::submit(bool timed) {
       encode(encoder, *pass, timed);
     } else if (auto* copy = std::get_if<Copy>(&step)) {
       wgpu.CommandEncoderCopyBufferToBuffer(encoder, handle_of(copy->from.buffer), copy->from.offset,
-                                            handle_of(copy->to), copy->offset, copy->from.size);
+                                            handle_of(copy->to.buffer), copy->to.offset, copy->from.size);
     } else {
       const Range& range = std::get<Clear>(step).range;
       wgpu.CommandEncoderClearBuffer(encoder, handle_of(range.buffer), range.offset, range.size);
     }
   }
   if (timed) {
-    ticks_->unmap();
+    ticks_->give_to_gpu();
     for (uint32_t first = 0; first < timer_count_; first += kTimersPerSet) {
       wgpu.CommandEncoderResolveQuerySet(encoder, queries_[first / kTimersPerSet].get(), 0,
                                          2 * std::min(kTimersPerSet, timer_count_ - first),
@@ -137,27 +161,33 @@ void DawnProgram::submit(bool timed) {
     }
     wgpu.CommandEncoderCopyBufferToBuffer(encoder, resolved_->handle(), 0, ticks_->handle(), 0, ticks_->size);
   }
+  receipt.encode(encoder, last_written_);
   DawnPtr<WGPUCommandBuffer> finished(wgpu.CommandEncoderFinish(encoder, nullptr));
   WGPUCommandBuffer commands = finished.get();
   wgpu.QueueSubmit(context_.queue.get(), 1, &commands);
   context_.device.check();
 
-  for (DawnBuffer* download : downloads_) download->start_mapping();
+  for (DawnBuffer* buffer : host_buffers_) buffer->start_mapping();
   if (timed) ticks_->start_mapping();
+  receipt.start_mapping();
 }
 
-std::vector<Interval> DawnProgram::times() {
-  if (!ticks_) return {};
-  std::vector<uint64_t> ns(2 * timer_count_);
-  std::memcpy(ns.data(), ticks_->read(), timer_count_ * kTimerBytes);
+void DawnProgram::finish(Receipt& receipt) {
+  for (DawnBuffer* buffer : host_buffers_) buffer->finish_mapping();
+  if (timed_) ticks_->finish_mapping();
+  ran_to_end_ = receipt.was_written();
+}
+
+void DawnProgram::read_timers(std::vector<Interval>& intervals) {
+  intervals.clear();
+  if (!timed_) return;
+  const auto* ns = reinterpret_cast<const uint64_t*>(ticks_->read());
   // WebGPU allows a later timestamp to be the smaller one, as when the GPU's clock is reset.
   auto between = [](uint64_t from, uint64_t to) {
     return to > from ? static_cast<double>(to - from) * 1e-9 : 0.0;
   };
-  std::vector<Interval> intervals;
-  for (size_t i = 0; i < ns.size(); i += 2)
+  for (size_t i = 0; i < 2 * timer_count_; i += 2)
     intervals.push_back({between(ns[0], ns[i]), between(ns[i], ns[i + 1])});
-  return intervals;
 }
 
 }  // namespace gpulane::engine::dawn

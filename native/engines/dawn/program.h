@@ -2,8 +2,10 @@
 // its commands anew each time.
 #pragma once
 
+#include <set>
+
 #include "drivers/wgsl_compiler.h"
-#include "engines/dawn/buffer.h"
+#include "engines/dawn/receipt.h"
 
 namespace gpulane::engine::dawn {
 
@@ -26,8 +28,13 @@ class DawnProgram final : public Program {
  public:
   DawnProgram(Context& context, std::span<const Command> commands);
 
-  void submit(bool timed);
-  std::vector<Interval> times() override;
+  // The submission ends with a write to `receipt`.
+  void submit(bool timed, Receipt& receipt);
+  // Once the receipt is ready: takes it, and the mappings of the buffers that the host uses.
+  void finish(Receipt& receipt);
+
+  bool ran_to_end() override { return ran_to_end_; }
+  void read_timers(std::vector<Interval>& intervals) override;
 
  private:
   struct Launch {
@@ -44,13 +51,18 @@ class DawnProgram final : public Program {
   };
 
   Launch prepare(const Dispatch& dispatch);
+  void add_copy(const Copy& copy);
+  void note_use(Buffer* buffer);
   void create_timers();
   void encode(WGPUCommandEncoder encoder, const Pass& pass, bool timed);
 
   Context& context_;
   std::vector<std::variant<Pass, Copy, Clear>> steps_;
   std::map<std::pair<WGPUBindGroupLayout, std::vector<Range>>, DawnPtr<WGPUBindGroup>> groups_;
-  std::vector<DawnBuffer*> downloads_;
+  std::vector<std::unique_ptr<DawnBuffer>> detours_;
+  std::set<DawnBuffer*> host_buffers_;       // those that the host writes or reads
+  Range last_written_;                       // by a dispatch
+  bool timed_ = false, ran_to_end_ = false;  // of the last submission
   uint32_t timer_count_ = 0;
   std::vector<DawnPtr<WGPUQuerySet>> queries_;
   std::unique_ptr<DawnBuffer> resolved_, ticks_;

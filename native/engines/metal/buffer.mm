@@ -11,7 +11,7 @@ MetalBuffer::MetalBuffer(id<MTLDevice> device, uint64_t bytes, Memory memory) {
     fail(ErrorKind::out_of_memory, "Metal: ", bytes, " more bytes do not fit in the GPU's working set of ",
          most, ", of which this process uses ", used, ".");
   }
-  bool shared = memory == Memory::upload || memory == Memory::download || [device hasUnifiedMemory];
+  bool shared = (memory != Memory::device && memory != Memory::input) || [device hasUnifiedMemory];
   // Left with hazard tracking, by which Metal orders one encoder's work after another's.
   handle = [device newBufferWithLength:bytes
                                options:shared ? MTLResourceStorageModeShared : MTLResourceStorageModePrivate];

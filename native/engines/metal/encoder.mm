@@ -121,8 +121,8 @@ void encode_blits(Queue& queue, id<MTLCommandBuffer> target, Commands commands) 
     if (auto* copy = std::get_if<Copy>(&command); copy && copy->from.size) {
       [encoder copyFromBuffer:handle_of(copy->from.buffer)
                  sourceOffset:copy->from.offset
-                     toBuffer:handle_of(copy->to)
-            destinationOffset:copy->offset
+                     toBuffer:handle_of(copy->to.buffer)
+            destinationOffset:copy->to.offset
                          size:copy->from.size];
     } else if (auto* clear = std::get_if<Clear>(&command); clear && clear->range.size) {
       const Range& range = clear->range;

@@ -20,6 +20,7 @@ class MetalEngine final : public Engine {
     std::sort(adapter.features.begin(), adapter.features.end());
     languages = {Language::wgsl, Language::msl};
     copy_alignment = 4;
+    free_timers = true;  // every command buffer has its times
     // Tint's workarounds and its math mode follow the GPU and the version of macOS.
     cache_identity = concat(drivers::dawn_identity(), " ", adapter.name, " ", adapter.driver);
   }

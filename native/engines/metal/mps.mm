@@ -31,9 +31,9 @@ struct Matrix {
 
   Copy upload(std::span<const uint16_t> values) {
     std::memcpy(on_host.host, values.data(), bytes);
-    return {{&on_host, 0, on_host.size}, &on_gpu};
+    return {{&on_host, 0, on_host.size}, {&on_gpu, 0, on_host.size}};
   }
-  Copy download() { return {{&on_gpu, 0, on_gpu.size}, &on_host}; }
+  Copy download() { return {{&on_gpu, 0, on_gpu.size}, {&on_host, 0, on_gpu.size}}; }
 
   uint64_t bytes;
   MetalBuffer on_gpu, on_host;

@@ -11,7 +11,9 @@ class MetalProgram final : public Program {
   explicit MetalProgram(std::span<const Command> commands) : commands_(commands.begin(), commands.end()) {}
 
   Serial submit(Queue& queue, bool timed);
-  std::vector<Interval> times() override;
+  // Metal itself reports a command buffer that did not run.
+  bool ran_to_end() override { return true; }
+  void read_timers(std::vector<Interval>& intervals) override;
 
  private:
   struct Part {

@@ -44,8 +44,8 @@ Serial MetalProgram::submit(Queue& queue, bool timed) {
   return queue.finish(target, parts_.empty() ? nullptr : parts_.back().span);
 }
 
-std::vector<Interval> MetalProgram::times() {
-  std::vector<Interval> intervals;
+void MetalProgram::read_timers(std::vector<Interval>& intervals) {
+  intervals.clear();
   double origin = 0, previous_end = 0;
   for (const Part& part : parts_) {
     // A command buffer's start time may be from before it had finished waiting for the last one. One
@@ -56,7 +56,6 @@ std::vector<Interval> MetalProgram::times() {
     if (origin == 0) origin = start;
     intervals.push_back({start - origin, previous_end - start});
   }
-  return intervals;
 }
 
 }  // namespace gpulane::engine::metal

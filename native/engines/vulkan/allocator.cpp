@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "engines/host_room.h"
 
 namespace gpulane::engine::vulkan {
 namespace {
@@ -9,6 +10,11 @@ namespace {
 constexpr uint64_t kSmallestBlock = 4 * MiB;
 constexpr uint64_t kLargestBlock = 64 * MiB;
 constexpr uint64_t kLargestShared = 16 * MiB;
+// Without resizable BAR, the host reaches only a small window of video memory. Inputs up to this size go
+// there.
+constexpr uint64_t kLargestInWindow = 64 * KiB;
+// Reading memory that the CPU does not cache is slow. Past this size it is quicker to have the GPU copy it.
+constexpr uint64_t kLargestUncachedRead = 4 * KiB;
 
 constexpr VkMemoryPropertyFlags kLocal = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
 constexpr VkMemoryPropertyFlags kVisible = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT;
@@ -23,15 +29,17 @@ constexpr bool has(VkMemoryPropertyFlags flags, VkMemoryPropertyFlags wanted) {
 
 class Allocator::Allocation final : public VulkanBuffer {
  public:
-  Allocation(Allocator& allocator, Handle<VkBuffer> buffer, Piece piece, Memory memory)
+  Allocation(Allocator& allocator, Handle<VkBuffer> buffer, Piece piece, uint64_t bytes, Memory memory)
       : allocator_(allocator), buffer_(std::move(buffer)), piece_(piece) {
     handle = buffer_;
+    size = bytes;
     VkMemoryPropertyFlags flags = allocator.flags(piece.block->type);
-    bool for_kernels = memory == Memory::device || memory == Memory::input;
+    bool for_kernels = memory == Memory::device || memory == Memory::input || memory == Memory::output;
     bool reachable = !for_kernels || (has(flags, kVisible | kCoherent) && !allocator.debug_.staging);
     if (reachable) host = piece.block->host + piece.offset;
-    // Reading memory that the CPU does not cache is many times slower than copying it on the GPU first.
-    readable = memory == Memory::download || (reachable && has(flags, kCached) && !allocator.debug_.uncached);
+    bool cached = has(flags, kCached) && !allocator.debug_.uncached;
+    bool small_output = memory == Memory::output && bytes <= kLargestUncachedRead;
+    readable = memory == Memory::download || (reachable && (cached || small_output));
     stale_ = memory == Memory::download && (!has(flags, kCoherent) || allocator.debug_.noncoherent);
   }
 
@@ -63,7 +71,7 @@ Allocator::Allocator(const Context& vk, const DebugOptions& debug) : vk_(vk), de
 }
 
 // Best first.
-std::vector<uint32_t> Allocator::types_for(Memory memory, uint32_t allowed) const {
+std::vector<uint32_t> Allocator::types_for(Memory memory, uint64_t size, uint32_t allowed) const {
   uint64_t largest_local = 0;
   for (const VkMemoryHeap& heap : std::span(memory_.memoryHeaps, memory_.memoryHeapCount)) {
     if (heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) largest_local = std::max(largest_local, heap.size);
@@ -73,14 +81,16 @@ std::vector<uint32_t> Allocator::types_for(Memory memory, uint32_t allowed) cons
     VkMemoryPropertyFlags f = flags(type);
     if (!(allowed >> type & 1) || f & ~(kLocal | kVisible | kCoherent | kCached)) return 0;
     bool mappable = has(f, kVisible | kCoherent);
-    if (memory == Memory::upload) return mappable ? 1 + !has(f, kLocal) * 2 + !has(f, kCached) : 0;
+    if (memory == Memory::upload || memory == Memory::values)
+      return mappable ? 1 + !has(f, kLocal) * 2 + !has(f, kCached) : 0;
     if (memory == Memory::download)
       return has(f, kVisible) ? 1 + has(f, kCached) * 4 + !has(f, kLocal) * 2 + mappable : 0;
+    if (memory == Memory::output && mappable && has(f, kCached)) return 16 + has(f, kLocal);
     // An integrated GPU overflows its carve-out into system memory at no cost. A discrete one would slow
     // to the speed of its bus without a word, so there it is out of memory instead.
     if (!has(f, kLocal)) return discrete ? 0 : 1 + mappable;
-    // Without resizable BAR, the host-visible part of video memory is a small window, which is left alone.
-    bool whole = memory_.memoryHeaps[memory_.memoryTypes[type].heapIndex].size == largest_local;
+    bool whole = memory_.memoryHeaps[heap_of(type)].size == largest_local;
+    if (!whole && mappable && memory == Memory::input && size <= kLargestInWindow) return 9;
     if (discrete && !whole) return 0;
     return 4 + whole * (4 + mappable * (1 + has(f, kCached)));
   };
@@ -104,14 +114,13 @@ std::unique_ptr<Buffer> Allocator::create_buffer(uint64_t size, Memory memory) {
   uint64_t alignment =
       std::max<uint64_t>({needs.alignment, vk_.physical.properties.limits.nonCoherentAtomSize, 256});
   uint64_t most_room = 0;
-  for (uint32_t type : types_for(memory, needs.memoryTypeBits)) {
+  for (uint32_t type : types_for(memory, size, needs.memoryTypeBits)) {
     std::optional<Piece> piece = take(type, round_up(needs.size, alignment), alignment);
     if (!piece) {
-      most_room = std::max(most_room, room_in(memory_.memoryTypes[type].heapIndex));
+      most_room = std::max(most_room, room_in(heap_of(type)));
       continue;
     }
-    auto allocation = std::make_unique<Allocation>(*this, std::move(buffer), *piece, memory);
-    allocation->size = size;
+    auto allocation = std::make_unique<Allocation>(*this, std::move(buffer), *piece, size, memory);
     check(vk_.BindBufferMemory(vk_.device, allocation->handle, piece->block->memory, piece->offset),
           "vkBindBufferMemory");
     return allocation;
@@ -121,36 +130,45 @@ std::unique_ptr<Buffer> Allocator::create_buffer(uint64_t size, Memory memory) {
        " bytes are free. Other processes and Devices may hold some.");
 }
 
+// Under the lock.
+std::optional<Allocator::Piece> Allocator::carve(std::list<Block>::iterator block, uint64_t size,
+                                                 uint64_t alignment) {
+  for (auto it = block->by_size.lower_bound({size, 0}); it != block->by_size.end(); ++it) {
+    auto [length, start] = *it;
+    uint64_t offset = round_up(start, alignment);
+    if (offset + size > start + length) continue;
+    block->remove_hole(start, length);
+    block->add_hole(start, offset - start);
+    block->add_hole(offset + size, start + length - offset - size);
+    block->used += size;
+    return Piece{block, offset, size};
+  }
+  return std::nullopt;
+}
+
 std::optional<Allocator::Piece> Allocator::take(uint32_t type, uint64_t size, uint64_t alignment) {
-  auto carve = [&](std::list<Block>::iterator block) -> std::optional<Piece> {
-    for (auto it = block->by_size.lower_bound({size, 0}); it != block->by_size.end(); ++it) {
-      auto [length, start] = *it;
-      uint64_t offset = round_up(start, alignment);
-      if (offset + size > start + length) continue;
-      block->remove_hole(start, length);
-      block->add_hole(start, offset - start);
-      block->add_hole(offset + size, start + length - offset - size);
-      block->used += size;
-      return Piece{block, offset, size};
-    }
-    return std::nullopt;
-  };
+  std::unique_lock lock(mutex_);
   uint64_t held = 0;
   for (auto block = blocks_.begin(); block != blocks_.end(); ++block) {
     if (block->type != type || !block->shared) continue;
-    if (auto piece = carve(block)) return piece;
+    if (auto piece = carve(block, size, alignment)) return piece;
     held += block->size;
   }
-  uint64_t grown = std::max(size, std::clamp(held, kSmallestBlock, kLargestBlock));
-  if (!(size <= kLargestShared && add_block(type, grown, true)) && !add_block(type, size, false))
-    return std::nullopt;
-  return carve(std::prev(blocks_.end()));
+  lock.unlock();
+  std::list<Block> made;
+  if (size <= kLargestShared)
+    made = create_block(type, std::max(size, std::clamp(held, kSmallestBlock, kLargestBlock)), true);
+  if (made.empty()) made = create_block(type, size, false);
+  if (made.empty()) return std::nullopt;
+  lock.lock();
+  blocks_.splice(blocks_.end(), made);
+  return carve(std::prev(blocks_.end()), size, alignment);
 }
 
 // Some drivers grant more than a heap holds. They fail when it is touched, or move it to system memory.
 uint64_t Allocator::room_in(uint32_t heap) const {
   const VkMemoryHeap& whole = memory_.memoryHeaps[heap];
-  uint64_t room = whole.size - reserved_[heap];
+  uint64_t room = whole.size - std::min<uint64_t>(whole.size, reserved_[heap]);
   // A budget of system memory is only advice, as the kernel can make room there.
   bool video = vk_.physical.adapter.kind == "discrete" && whole.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT;
   if (!video || !vk_.physical.has_extension(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME)) return room;
@@ -164,12 +182,14 @@ uint64_t Allocator::room_in(uint32_t heap) const {
   return std::min(room, budget - std::min(budget, now.heapUsage[heap]));
 }
 
-bool Allocator::add_block(uint32_t type, uint64_t size, bool shared) {
-  uint32_t heap = memory_.memoryTypes[type].heapIndex;
-  if (size > room_in(heap)) return false;
+// A list of the one new block, or an empty list if there is no room.
+std::list<Allocator::Block> Allocator::create_block(uint32_t type, uint64_t size, bool shared) {
+  if (size > room_in(heap_of(type))) return {};
+  if (!shared) check_room_for_memory(vk_.physical.adapter, size);
   VkMemoryAllocateInfo info{VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, nullptr, size, type};
   Block block{{}, type, size, 0, shared};
   try {
+    if (shared) check_room_for_memory(vk_.physical.adapter, size);  // a smaller block may still fit
     block.memory = vk_.make(vk_.AllocateMemory, vk_.FreeMemory, info, "vkAllocateMemory");
     if (has(flags(type), kVisible)) {
       check(
@@ -178,15 +198,31 @@ bool Allocator::add_block(uint32_t type, uint64_t size, bool shared) {
     }
   } catch (const Error& error) {
     if (error.kind != ErrorKind::out_of_memory) throw;
-    return false;
+    return {};
   }
   block.add_hole(0, size);
-  blocks_.push_back(std::move(block));
-  reserved_[heap] += size;
-  return true;
+  std::list<Block> made;
+  made.push_back(std::move(block));
+  reserved_[heap_of(type)] += size;
+  return made;
+}
+
+void Allocator::remove_block(std::list<Block>::iterator block, std::list<Block>& removed) {
+  reserved_[heap_of(block->type)] -= block->size;
+  removed.splice(removed.end(), blocks_, block);
+}
+
+void Allocator::trim() noexcept {
+  std::list<Block> removed;  // freed after the lock is released
+  std::lock_guard lock(mutex_);
+  for (auto next = blocks_.begin(); next != blocks_.end();) {
+    if (auto block = next++; block->used == 0 && block->size > kSmallestBlock) remove_block(block, removed);
+  }
 }
 
 void Allocator::give_back(const Piece& piece) {
+  std::list<Block> removed;  // freed after the lock is released
+  std::lock_guard lock(mutex_);
   Block& block = *piece.block;
   uint64_t start = piece.offset, end = start + piece.size;
   if (auto after = block.holes.find(end); after != block.holes.end()) {
@@ -202,8 +238,7 @@ void Allocator::give_back(const Piece& piece) {
   // One empty block of a type stays, so that a buffer made and dropped in a loop costs no allocation.
   auto is_spare = [&](const Block& other) { return other.type == block.type && other.used == 0; };
   if (block.used || (block.shared && std::ranges::count_if(blocks_, is_spare) == 1)) return;
-  reserved_[memory_.memoryTypes[block.type].heapIndex] -= block.size;
-  blocks_.erase(piece.block);
+  remove_block(piece.block, removed);
 }
 
 uint64_t Allocator::reserved_bytes() const {

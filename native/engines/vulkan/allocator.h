@@ -2,6 +2,7 @@
 #pragma once
 
 #include <list>
+#include <mutex>
 #include <set>
 
 #include "engines/vulkan/context.h"
@@ -15,12 +16,15 @@ class VulkanBuffer : public Buffer {
 
 inline VkBuffer handle_of(Buffer* buffer) { return static_cast<VulkanBuffer*>(buffer)->handle; }
 
+// Safe from any thread. Its lock is not held while the driver allocates or frees memory.
 class Allocator {
  public:
   Allocator(const Context& vk, const DebugOptions& debug);
 
   std::unique_ptr<Buffer> create_buffer(uint64_t size, Memory memory);
   uint64_t reserved_bytes() const;
+  // Frees the large blocks that are empty.
+  void trim() noexcept;
 
  private:
   struct Block {
@@ -43,18 +47,22 @@ class Allocator {
   };
   class Allocation;
 
-  std::vector<uint32_t> types_for(Memory memory, uint32_t allowed) const;
+  std::vector<uint32_t> types_for(Memory memory, uint64_t size, uint32_t allowed) const;
   std::optional<Piece> take(uint32_t type, uint64_t size, uint64_t alignment);
   uint64_t room_in(uint32_t heap) const;
-  bool add_block(uint32_t type, uint64_t size, bool shared);
+  std::optional<Piece> carve(std::list<Block>::iterator block, uint64_t size, uint64_t alignment);
+  std::list<Block> create_block(uint32_t type, uint64_t size, bool shared);
   void give_back(const Piece& piece);
+  void remove_block(std::list<Block>::iterator block, std::list<Block>& removed);
+  uint32_t heap_of(uint32_t type) const { return memory_.memoryTypes[type].heapIndex; }
   VkMemoryPropertyFlags flags(uint32_t type) const { return memory_.memoryTypes[type].propertyFlags; }
 
   const Context& vk_;
   const DebugOptions debug_;
   VkPhysicalDeviceMemoryProperties memory_;
+  std::mutex mutex_;  // for the blocks
   std::list<Block> blocks_;
-  std::array<uint64_t, VK_MAX_MEMORY_HEAPS> reserved_{};
+  std::array<std::atomic<uint64_t>, VK_MAX_MEMORY_HEAPS> reserved_{};
 };
 
 }  // namespace gpulane::engine::vulkan

@@ -18,10 +18,12 @@ namespace gpulane::engine::vulkan {
   X(CreatePipelineLayout) X(CreateQueryPool) X(CreateSemaphore) X(CreateShaderModule) X(DestroyBuffer) \
   X(DestroyCommandPool) X(DestroyDescriptorPool) X(DestroyDescriptorSetLayout) X(DestroyDevice) \
   X(DestroyPipeline) X(DestroyPipelineCache) X(DestroyPipelineLayout) X(DestroyQueryPool) \
-  X(DestroySemaphore) X(DestroyShaderModule) X(DeviceWaitIdle) X(EndCommandBuffer) X(FreeCommandBuffers) \
+  X(DestroySemaphore) X(DestroyShaderModule) X(DeviceWaitIdle) X(EndCommandBuffer) \
   X(FreeMemory) X(GetBufferMemoryRequirements) X(GetDeviceQueue) X(GetPipelineCacheData) \
   X(GetPipelineExecutablePropertiesKHR) X(GetPipelineExecutableStatisticsKHR) X(GetSemaphoreCounterValue) \
-  X(InvalidateMappedMemoryRanges) X(MapMemory) X(QueueSubmit) X(UpdateDescriptorSets) X(WaitSemaphores)
+  X(InvalidateMappedMemoryRanges) X(MapMemory) X(QueueSubmit) X(UpdateDescriptorSets) X(WaitSemaphores) \
+  X(CmdSetEvent) X(CreateEvent) X(DestroyEvent) X(GetEventStatus) X(GetQueryPoolResults) X(ResetEvent) \
+  X(ResetQueryPool)
 // clang-format on
 
 [[noreturn]] void fail_with(VkResult result, const char* call);

@@ -14,13 +14,13 @@ class VulkanEngine final : public Engine {
       : vk_(instance, physical),
         allocator_(vk_, debug),
         layouts_(vk_),
-        supplies_(vk_, allocator_),
+        recordings_(vk_, allocator_),
         compiler_(physical.adapter) {
     name = "vulkan";
     reports_bounds = true;
     adapter = physical.adapter;
     if (!vk_.timestamp_bits) std::erase(adapter.features, "timestamp-query");
-    cheap_timers = adapter.kind != "software";  // lavapipe wakes its rasterizer for each timestamp
+    encodes_each_time = false;
     languages = {Language::wgsl, Language::spirv};
     cache_identity = concat(drivers::dawn_identity(), " ", hex(physical.properties.pipelineCacheUUID), " ",
                             hex(vk_.properties.id.driverUUID), " ", physical.properties.driverVersion);
@@ -45,14 +45,14 @@ class VulkanEngine final : public Engine {
   }
 
   std::unique_ptr<Program> record(std::span<const Command> commands, bool once) override {
-    auto program = std::make_unique<VulkanProgram>(supplies_, once);
+    auto program = std::make_unique<VulkanProgram>(vk_, recordings_, once);
     program->record(commands);
     return program;
   }
 
   Serial submit(Program& program, bool timed) override {
     Serial serial = submitted_ + 1;
-    VkCommandBuffer commands = static_cast<VulkanProgram&>(program).commands(timed);
+    VkCommandBuffer commands = static_cast<VulkanProgram&>(program).prepare_submission(timed);
     VkSemaphore timeline = timeline_;
     VkTimelineSemaphoreSubmitInfo value{
         VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO, nullptr, 0, nullptr, 1, &serial};
@@ -76,13 +76,18 @@ class VulkanEngine final : public Engine {
 
   void drain() noexcept override { vk_.DeviceWaitIdle(vk_.device); }
 
+  void trim() noexcept override {
+    recordings_.trim();
+    allocator_.trim();
+  }
+
   std::optional<uint64_t> reserved_bytes() override { return allocator_.reserved_bytes(); }
 
  private:
   Context vk_;
   Allocator allocator_;
   Layouts layouts_;
-  Supplies supplies_;
+  Recordings recordings_;
   drivers::WgslCompiler compiler_;
   Handle<VkSemaphore> timeline_;
   Serial submitted_ = 0;

@@ -1,6 +1,7 @@
 #include "engines/vulkan/layouts.h"
 
 #include "base/numbers.h"
+#include "engines/host_room.h"
 #include "engines/vulkan/allocator.h"
 
 namespace gpulane::engine::vulkan {
@@ -32,43 +33,57 @@ Layout::Layout(const Context& vk, std::vector<VkDescriptorType> types, uint32_t 
   pipeline_layout_ = GPULANE_VK_MAKE(vk, PipelineLayout, info);
 }
 
-void Layout::add_sets() {
-  auto count = static_cast<uint32_t>(std::clamp(set_count_, kFewestSets, kMostSets));
+SetPool Layout::create_sets(uint32_t count) const {
+  check_room_for_sets(vk_.physical.adapter, count);
   std::vector<VkDescriptorPoolSize> sizes;
   for (VkDescriptorType type : types_) sizes.push_back({type, count});
   VkDescriptorPoolCreateInfo pool_info{VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO, nullptr,     0, count,
                                        static_cast<uint32_t>(sizes.size()),           sizes.data()};
-  Handle<VkDescriptorPool> pool = GPULANE_VK_MAKE(vk_, DescriptorPool, pool_info);
+  SetPool made{GPULANE_VK_MAKE(vk_, DescriptorPool, pool_info), std::vector<VkDescriptorSet>(count)};
   std::vector<VkDescriptorSetLayout> layouts(count, set_layout_);
-  std::vector<VkDescriptorSet> sets(count);
-  VkDescriptorSetAllocateInfo info{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, nullptr, pool, count,
+  VkDescriptorSetAllocateInfo info{VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, nullptr, made.pool, count,
                                    layouts.data()};
-  check(vk_.AllocateDescriptorSets(vk_.device, &info, sets.data()), "vkAllocateDescriptorSets");
-  spare_.reserve(set_count_ + count);  // so that return_set() never allocates
-  pools_.push_back(std::move(pool));
-  spare_.insert(spare_.end(), sets.begin(), sets.end());
-  set_count_ += count;
+  check(vk_.AllocateDescriptorSets(vk_.device, &info, made.sets.data()), "vkAllocateDescriptorSets");
+  return made;
 }
 
-VkDescriptorSet Layout::take_set(std::span<const Range> bindings) {
-  if (spare_.empty()) add_sets();
-  VkDescriptorSet set = spare_.back();
-  spare_.pop_back();
+void Layout::write_set(VkDescriptorSet set, std::span<const Range> bindings, bool only_parameters) const {
   std::array<VkDescriptorBufferInfo, kMostBindings> buffers;
   std::array<VkWriteDescriptorSet, kMostBindings> writes;
+  uint32_t count = 0;
   for (uint32_t i = 0; i < bindings.size(); ++i) {
+    if (only_parameters && !bindings[i].parameter) continue;
     // Tint reads a uniform buffer 16 bytes at a time.
     uint64_t size =
         types_[i] == VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER ? round_up(bindings[i].size, 16) : bindings[i].size;
     buffers[i] = {handle_of(bindings[i].buffer), bindings[i].offset, size};
-    writes[i] = {
+    writes[count++] = {
         VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET, nullptr, set, i, 0, 1, types_[i], nullptr, &buffers[i]};
   }
-  vk_.UpdateDescriptorSets(vk_.device, static_cast<uint32_t>(bindings.size()), writes.data(), 0, nullptr);
+  vk_.UpdateDescriptorSets(vk_.device, count, writes.data(), 0, nullptr);
+}
+
+VkDescriptorSet Layout::borrow_set() {
+  std::unique_lock lock(mutex_);
+  if (spare_.empty()) {
+    auto count = static_cast<uint32_t>(std::clamp(set_count_, kFewestSets, kMostSets));
+    lock.unlock();
+    SetPool more = create_sets(count);
+    lock.lock();
+    spare_.reserve(set_count_ + count);  // so that return_set() never allocates
+    pools_.push_back(std::move(more.pool));
+    spare_.insert(spare_.end(), more.sets.begin(), more.sets.end());
+    set_count_ += count;
+  }
+  VkDescriptorSet set = spare_.back();
+  spare_.pop_back();
   return set;
 }
 
-void Layout::return_set(VkDescriptorSet set) noexcept { spare_.push_back(set); }
+void Layout::return_set(VkDescriptorSet set) noexcept {
+  std::lock_guard lock(mutex_);
+  spare_.push_back(set);
+}
 
 Layout& Layouts::get(const shader::Signature& signature) {
   std::vector<VkDescriptorType> types;

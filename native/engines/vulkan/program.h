@@ -1,59 +1,44 @@
 // Commands recorded once into a command buffer, and replayed by submitting it again.
 #pragma once
 
-#include "engines/vulkan/allocator.h"
-#include "engines/vulkan/layouts.h"
+#include "engines/vulkan/descriptor_sets.h"
+#include "engines/vulkan/recording.h"
 
 namespace gpulane::engine::vulkan {
 
-// The GPU copies the timestamps out: some drivers' vkGetQueryPoolResults waits for the whole queue.
-struct Timers {
-  Handle<VkQueryPool> queries;
-  std::unique_ptr<Buffer> ticks;
-};
-
-// The stock of command buffers and small query pools, so that a one-off dispatch creates nothing.
-class Supplies {
- public:
-  Supplies(const Context& vk, Allocator& allocator);
-
-  VkCommandBuffer take_commands();
-  void return_commands(VkCommandBuffer commands, bool keep) noexcept;
-  Timers take_timers(uint32_t count);
-  void return_timers(Timers timers, uint32_t count) noexcept;
-
-  const Context& vk;
-
- private:
-  Allocator& allocator_;
-  Handle<VkCommandPool> pool_;
-  std::vector<VkCommandBuffer> commands_;
-  std::vector<Timers> timers_;  // of one timer each
-};
+// The time from one timestamp to another, on a counter of so many bits. It is right across one wrap of the
+// counter, and 0 if the second timestamp is the earlier one.
+constexpr uint64_t ticks_between(uint64_t from, uint64_t to, uint32_t bits) {
+  uint64_t mask = bits >= 64 ? UINT64_MAX : (uint64_t{1} << bits) - 1, elapsed = (to - from) & mask;
+  return elapsed > mask / 2 ? 0 : elapsed;
+}
 
 class VulkanProgram final : public Program {
  public:
-  VulkanProgram(Supplies& supplies, bool once) : supplies_(supplies), once_(once) {}
+  VulkanProgram(const Context& vk, Recordings& recordings, bool once)
+      : vk_(vk), recordings_(recordings), once_(once) {}
   ~VulkanProgram() override;
 
   // Apart from the constructor, so that the destructor returns what a failure leaves behind.
   void record(std::span<const Command> commands);
+  // Clears the last submission's end mark and timers, and returns the command buffer to submit.
+  VkCommandBuffer prepare_submission(bool timed);
 
-  VkCommandBuffer commands(bool timed) const { return (timed && timed_) || !plain_ ? timed_ : plain_; }
-  std::vector<Interval> times() override;
+  bool rebind(std::span<const Command> commands, bool timed) override;
+  bool ran_to_end() override;
+  void read_timers(std::vector<Interval>& intervals) override;
 
  private:
-  void encode(VkCommandBuffer out, std::span<const Command> commands, std::span<const VkDescriptorSet> sets,
-              bool timed);
+  void encode_into(VkCommandBuffer& out, std::span<const Command> commands, const Timers* timers);
 
-  Supplies& supplies_;
+  const Context& vk_;
+  Recordings& recordings_;
   const bool once_;
+  DescriptorSets sets_;
+  std::unique_ptr<Recording> recording_;
   bool recorded_ = false;
-  VkCommandBuffer plain_ = nullptr;
-  VkCommandBuffer timed_ = nullptr;
-  std::vector<std::pair<Layout*, VkDescriptorSet>> sets_;
-  uint32_t timer_count_ = 0;
-  Timers timers_;
+  bool timed_ = false;           // the last submission
+  std::vector<uint64_t> ticks_;  // two for each timer
 };
 
 }  // namespace gpulane::engine::vulkan

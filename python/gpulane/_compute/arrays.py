@@ -32,7 +32,7 @@ def _sharing_memory(given: Any, name: str) -> NDArray[Any]:
         if isinstance(given, np.ndarray | np.generic):
             return np.asarray(given)
         if isinstance(given, _core.View):
-            raise refuse(name, given, "a host array. Device buffers are bound to dispatches")
+            raise refuse(name, given, "a host array, not a device buffer")
         try:
             if hasattr(given, "__dlpack__"):
                 return dlpack.host_array(given)
@@ -76,11 +76,25 @@ def _check_form(array: NDArray[Any], name: str, shape: Shape, dtype: DType, *, s
             given = "bfloat16" if bits else array.dtype
             raise ArgumentError(f"{name} has the dtype {given}; expected {dtype}. Arrays are never cast.")
         array = array.view(dtype)
-    short = short and len(shape) == array.ndim > 0
-    if array.shape != shape and not (short and array.shape[1:] == shape[1:] and len(array) < shape[0]):
-        fewer = ", or fewer along the first axis" if short else ""
-        raise ArgumentError(f"{name} has the shape {array.shape}; expected {shape}{fewer}.")
+    _check_shape(array.shape, name, shape, short=short)
     return array
+
+
+def _check_shape(given: Shape, name: str, shape: Shape, *, short: bool) -> None:
+    short = short and len(shape) == len(given) > 0
+    if given != shape and not (short and given[1:] == shape[1:] and given[0] < shape[0]):
+        fewer = ", or fewer along the first axis" if short else ""
+        raise ArgumentError(f"{name} has the shape {given}; expected {shape}{fewer}.")
+
+
+def check_buffer(given: Any, name: str, shape: Shape, dtype: DType, short: bool = False) -> None:
+    """Raises unless `given` is in device memory, with this dtype and shape. `short` is as for `conform`."""
+    if not isinstance(given, _core.View):
+        raise refuse(name, given, "a Buffer, from Device.upload() or Device.zeros(), or a view of one")
+    buffer: Any = given
+    if buffer.dtype != dtype:
+        raise ArgumentError(f"{name} has the dtype {buffer.dtype}; expected {dtype}. Buffers are never cast.")
+    _check_shape(buffer.shape, name, shape, short=short)
 
 
 def conform(given: object, name: str, shape: Shape, dtype: DType, *, short: bool = False) -> NDArray[Any]:
@@ -109,6 +123,12 @@ def as_input(given: object, name: str, shape: Shape, dtype: DType) -> NDArray[An
 
 def check_output(given: object, name: str, shape: Shape, dtype: DType) -> NDArray[Any]:
     return writable(given, f"out[{describe(name)}]", shape, dtype)
+
+
+def cut_output(given: Any, rows: int, capacity: int) -> object:
+    """What `out` has for an output that is cut to `rows`. One at the output's capacity is cut too."""
+    array: Any = given if isinstance(given, _core.View) else _sharing_memory(given, "An array in out")
+    return array[:rows] if array.shape[:1] == (capacity,) else given
 
 
 def as_shape(given: object) -> Shape:

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from .. import _core
 from .._errors import ArgumentError
-from . import arrays, dlpack
+from . import arrays, casting, dlpack, pending
 from .values import describe, refuse
 
 if TYPE_CHECKING:
@@ -121,19 +121,66 @@ class Buffer(Shaped):
     """
 
     def read(self, *, out: NDArray[Any] | None = None, timeout_s: float | None = None) -> NDArray[Any]:
-        """Wait for the work submitted so far, and return the contents: in `out`, or in a new array."""
-        target = None if out is None else arrays.writable(out, "out", self._shape, self._dtype)
-        direct = target is not None and target.flags.c_contiguous
-        filled = target if direct and target is not None else np.empty(self._shape, self._dtype)
+        """Return the contents, once earlier work has written them: in `out`, or in a new array.
+
+        It does not wait for background work that never writes this buffer.
+
+        Raises:
+            WaitTimeoutError: If that takes longer than `timeout_s`. The read is then given up.
+        """
+        filled, target = self._array_to_fill(out)
         self._device._core.read(self, filled, timeout_s)
-        if target is not None and not direct:
-            target[...] = filled
-        return filled if out is None else out
+        return _handed_over(filled, target, out)
+
+    async def read_async(
+        self, *, out: NDArray[Any] | None = None, timeout_s: float | None = None
+    ) -> NDArray[Any]:
+        """As `read`, without blocking the event loop."""
+        filled, target = self._array_to_fill(out)
+        await pending.finished(self._device._core.start_read(self._device, self, filled, timeout_s))
+        return _handed_over(filled, target, out)
 
     def write(self, array: object) -> None:
-        """Replace the contents with an array of the same shape and dtype, which may be reused at once."""
-        source = arrays.conform(array, "The array to write", self._shape, self._dtype)
-        self._device._core.write(self, arrays.contiguous(source))
+        """Replace the contents with a host array, or another buffer, of the same shape and dtype.
+
+        The array may be reused at once. This waits only if the caller is far ahead of the device.
+        """
+        if isinstance(array, Shaped):
+            arrays.check_buffer(array, "The buffer to write", self._shape, self._dtype)
+            self._device._core.copy(array, self)
+        else:
+            self._device._core.write(self, self._array_to_write(array))
+
+    async def write_async(self, array: object, *, timeout_s: float | None = None) -> None:
+        """As `write`, without blocking the event loop. Leave the array alone until this returns or raises.
+
+        A write is never torn: one that is cancelled or times out either happens whole or not at all.
+
+        Raises:
+            WaitTimeoutError: If the device has not accepted the write within `timeout_s`.
+        """
+        core = self._device._core
+        if isinstance(array, Shaped):
+            arrays.check_buffer(array, "The buffer to write", self._shape, self._dtype)
+            await pending.accepted(core.start_copy(self._device, array, self, timeout_s))
+        else:
+            await pending.accepted(
+                core.start_write(self._device, self, self._array_to_write(array), timeout_s)
+            )
+
+    def fill(self, value: object) -> None:
+        """Set every element to `value`, on the device. Raises ArgumentError if the dtype cannot hold it."""
+        self._device._core.fill(self, casting.item_bytes(value, self._dtype))
+
+    def _array_to_write(self, array: object) -> NDArray[Any]:
+        return arrays.contiguous(arrays.conform(array, "The array to write", self._shape, self._dtype))
+
+    def _array_to_fill(self, out: object) -> tuple[NDArray[Any], NDArray[Any] | None]:
+        """A contiguous array for a read, and the one that it must then be copied to, if any."""
+        target = None if out is None else arrays.writable(out, "out", self._shape, self._dtype)
+        if target is not None and target.flags.c_contiguous:
+            return target, None
+        return np.empty(self._shape, self._dtype), target
 
     def __dlpack__(
         self,
@@ -151,5 +198,11 @@ class Buffer(Shaped):
         return dlpack.CPU
 
 
+def _handed_over(filled: NDArray[Any], target: NDArray[Any] | None, out: NDArray[Any] | None) -> NDArray[Any]:
+    if target is not None:
+        target[...] = filled
+    return filled if out is None else out
+
+
 class GraphBuffer(Shaped):
-    """An input, an output or scratch memory of a `Recorder`. Each request in flight has its own."""
+    """An input, an output, a parameter or scratch of a `Recorder`. It stands for memory of each request."""

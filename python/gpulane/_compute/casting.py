@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .._errors import ArgumentError
 from .item_types import is_bfloat16_bits, kind_of
+from .values import Reading, plain, refuse
 
 
 def convert(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -41,6 +42,64 @@ def convert(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
             misfit = np.atleast_1d(array)[~np.atleast_1d(fits).astype(bool)].flat[0]
             raise ArgumentError(f"{misfit} does not fit {dtype}, which is {limits}.")
         return array.astype(dtype)
+
+
+def item_bytes(value: Any, dtype: np.dtype[Any]) -> bytes:
+    """One element of `dtype` with this value. Floats may round, and 0 stands for the zeros of any dtype."""
+    with Reading("value", value):
+        if isinstance(value, np.generic | np.ndarray) and value.shape == () and value.dtype == dtype:
+            return value.tobytes()
+        if type(value) is int and value == 0:
+            return bytes(dtype.itemsize)
+        item = np.zeros((), dtype)
+        _assign(item, value)
+        return item.tobytes()
+
+
+def _assign(item: NDArray[Any], value: Any) -> None:
+    given: Any = (
+        complex(value) if isinstance(value, complex | np.complexfloating) else plain(value, "value", True)
+    )
+    if names := item.dtype.names:
+        fields = dict(zip(names, given, strict=False)) if isinstance(given, list) else given
+        if not isinstance(given, list | dict) or len(given) != len(names) or set(fields) != set(names):
+            raise refuse("value", value, f"a value for each of the fields {', '.join(names)}")
+        for name in names:
+            _assign_all(item[name], fields[name])
+    elif not isinstance(given, int | float | complex) or (
+        isinstance(given, complex) and item.dtype.kind != "c"
+    ):
+        raise refuse("value", value, f"a number that {item.dtype} can hold")
+    elif item.dtype.kind == "c":
+        _assign(item.real, given.real)
+        _assign(item.imag, given.imag)
+    else:
+        item[()] = _number(given, item.dtype)
+
+
+def _assign_all(items: NDArray[Any], value: Any) -> None:
+    if items.shape == ():
+        return _assign(items, value)
+    rows = plain(value, "value", False)
+    if not isinstance(rows, list) or len(rows) != len(items):
+        raise refuse("value", value, f"a sequence of {len(items)}")
+    for index, row in enumerate(rows):
+        _assign_all(items[index, ...], row)
+
+
+def _number(number: Any, dtype: np.dtype[Any]) -> Any:
+    try:
+        if dtype.kind == "b" and number in (0, 1):
+            return number
+        if is_bfloat16_bits(dtype):
+            bits = int(convert(np.array(number, object), np.dtype(np.float32)).view(np.uint32))
+            return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16  # to the nearest, ties to even
+        if dtype.kind != "b":
+            native = dtype if dtype.isbuiltin == 1 else np.dtype(np.float32)
+            return convert(np.array([number], object), native)[0]
+    except ArgumentError as error:
+        raise ArgumentError(f"The value {error}") from None
+    raise refuse("value", number, "True or False")
 
 
 def rounded_integer(array: NDArray[Any], converted: NDArray[Any]) -> int | None:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import functools
 import os
 import threading
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from numpy.typing import DTypeLike
 
@@ -20,14 +19,12 @@ from .._errors import ArgumentError, UnsupportedError
 from . import adapters, arrays, selection, values
 from .adapters import AdapterInfo, Limits
 from .buffer import Buffer
+from .graph import ScratchPool
 from .kernel import Kernel
 from .metal import MetalDevice, device_behind
-from .pending import Pending
+from .pending import Pending, finished
 from .recorder import Arguments, Extent, Recorder
 from .stats import CacheStats, Counters, MemoryStats
-
-if TYPE_CHECKING:
-    from .waiting import Watcher
 
 _DEBUG_SWITCHES = ("staging", "noncoherent", "align256", "uncached", "unexecuted")
 _MOST_TAGS = 65_536
@@ -53,7 +50,7 @@ class _TagScope:
 
 
 class Device:
-    """One GPU with one queue: its work runs in the order submitted. Threads and tasks may share it.
+    """One GPU, which threads and tasks may share. Results are as if work ran in the order submitted.
 
     Args:
         gpu: A GpuInfo or its id. None is the best visible GPU.
@@ -194,7 +191,7 @@ class Device:
         threads: Extent | None = None,
         workgroups: Extent | None = None,
     ) -> Pending[None]:
-        """Submit one dispatch, and return without waiting.
+        """Submit one dispatch. This waits only if 256 earlier ones are unfinished.
 
         Args:
             arguments: By the shader's own names, or by (group, binding): a buffer for each array, and a
@@ -202,15 +199,35 @@ class Device:
             threads: One to three counts, rounded up to whole workgroups; or a uint32 buffer that holds them.
             workgroups: Likewise, in place of `threads`.
         """
-        return self._core.run(self, kernel, arguments, threads, workgroups)  # type: ignore[return-value]
+        return self._core.run(self, kernel, arguments, threads, workgroups, None, True)  # type: ignore[return-value]
+
+    async def run_async(
+        self,
+        kernel: Kernel,
+        arguments: Arguments | None = None,
+        *,
+        threads: Extent | None = None,
+        workgroups: Extent | None = None,
+        timeout_s: float | None = None,
+    ) -> None:
+        """Run one dispatch, as `run` does, and return when it has finished. It never blocks the event loop.
+
+        Raises:
+            WaitTimeoutError: After `timeout_s`. Its `submitted` says whether the dispatch runs all the same.
+        """
+        await finished(self._core.run(self, kernel, arguments, threads, workgroups, timeout_s, False))
 
     def recorder(self) -> Recorder:
         """Start recording a graph."""
         return Recorder(self)
 
+    def scratch_pool(self) -> ScratchPool:
+        """Return an empty pool, for `Recorder.build(pool=)`. Its graphs share their scratch memory."""
+        return ScratchPool(self._core)
+
     def synchronize(self, *, timeout_s: float | None = None) -> None:
         """Wait for all the work submitted so far."""
-        self._core.synchronize(timeout_s)
+        self._core.synchronize(self, timeout_s)
 
     def tag(self, name: str) -> contextlib.AbstractContextManager[None]:
         """Charge the GPU time of what this thread or task submits to `name`. The innermost tag wins."""
@@ -267,12 +284,6 @@ class Device:
         """
         self._core.close()
 
-    @functools.cached_property
-    def _watcher(self) -> Watcher:
-        from .waiting import Watcher
-
-        return Watcher(self._core)
-
     def __enter__(self) -> Self:
         self._core.check()
         return self
@@ -295,4 +306,4 @@ def _features(require: object) -> frozenset[str]:
 def _debug_switches() -> dict[str, bool]:
     given = os.environ.get("GPULANE_DEBUG", "").replace(",", " ").split()
     names = [values.choice("A switch in GPULANE_DEBUG", name, _DEBUG_SWITCHES) for name in given]
-    return {name: True for name in names if name != "unexecuted"}  # no engine has a check for it to skip
+    return dict.fromkeys(names, True)

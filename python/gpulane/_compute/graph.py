@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,34 +10,39 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from . import arrays, values
-from .pending import Pending
+from . import arrays
+from .pending import Pending, finished
 
 if TYPE_CHECKING:
     from .._measure.profile import Profile
     from .device import Device
     from .kernel import Kernel
-    from .waiting import Worker
 
 Arrays = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
 class ArraySpec:
-    """The capacity of a graph's input, or the form of its output."""
+    """The capacity of a graph's input, or the form of its output or parameter."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
 
-def _snapshot(inputs: object, specs: dict[str, ArraySpec]) -> dict[str, object]:
-    """The inputs as they are now, for a request that must wait its turn."""
-    copies = {} if inputs is None else values.as_dict(inputs, "inputs")
-    for name, given in copies.items():
-        if spec := specs.get(name):
-            given = arrays.as_input(given, name, spec.shape, spec.dtype)
-        copies[name] = given.copy() if isinstance(given, np.ndarray) else given
-    return copies
+class ScratchPool(_core.ScratchPool):
+    """Scratch memory that graphs share, from `Device.scratch_pool`.
+
+    It is as large as the largest of them needs. Its background graphs share a second such memory, so that the
+    others can still pass them.
+    """
+
+    @property
+    def memory_bytes(self) -> int:
+        """The device memory that it holds."""
+        return self._bytes()
+
+    def __repr__(self) -> str:
+        return f"<gpulane.ScratchPool of {self.memory_bytes} bytes>"
 
 
 class Graph:
@@ -50,81 +54,65 @@ class Graph:
         recorder: _core.Recorder,
         barriers: str,
         max_in_flight: int,
-        inputs: dict[str, ArraySpec],
-        outputs: dict[str, ArraySpec],
-        scalars: dict[str, np.dtype[Any]],
+        priority: str,
+        pool: ScratchPool | None,
         kernels: tuple[Kernel, ...],
     ) -> None:
         self._kernels = kernels  # for autotune, which shows their resources
         self._device, self._barriers, self._max_in_flight = device, barriers, max_in_flight
-        self._inputs, self._outputs, self._scalars = inputs, outputs, scalars
-        ports = [
-            [(name, spec.shape, spec.dtype) for name, spec in side.items()] for side in (inputs, outputs)
-        ]
-        self._core = _core.Graph(device._core, recorder, _core.Barriers[barriers], max_in_flight, *ports)
+        self._priority = priority
+        mode, background = _core.Barriers[barriers], priority == "background"
+        self._core = _core.Graph(device._core, recorder, mode, max_in_flight, background, pool)
 
     def run(
         self,
         inputs: Mapping[str, object] | None = None,
         *,
-        out: Mapping[str, NDArray[Any]] | None = None,
+        out: Mapping[str, Any] | None = None,
         timeout_s: float | None = None,
     ) -> Arrays:
         """Make one request, and return its outputs by name. They are the caller's own.
 
         Args:
-            inputs: An array for each input and a number for each scalar. An array may be shorter than its
-                capacity along the first axis; the rest is zeros.
-            out: Arrays to write some or all of the outputs into. They are not written after a timeout.
+            inputs: A host array or a Buffer for each input, a Buffer for each parameter, and a number for
+                each scalar. An input may be shorter than its capacity along the first axis; the rest is
+                zeros.
+            out: Host arrays or Buffers to write some or all of the outputs into. Host arrays are not written
+                after a timeout.
             timeout_s: The longest wait, for a turn and for the GPU together.
+
+        Raises:
+            ArgumentError: If an input is wrong. Nothing has run.
+            WaitTimeoutError: After `timeout_s`. Its `submitted` says whether the request runs all the same.
         """
-        return self._core.run(inputs, out, timeout_s)
+        return self._core.run(self._device, inputs, out, timeout_s)
 
     def submit(
         self,
         inputs: Mapping[str, object] | None = None,
         *,
-        out: Mapping[str, NDArray[Any]] | None = None,
+        out: Mapping[str, Any] | None = None,
         timeout_s: float | None = None,
     ) -> Pending[Arrays]:
         """Start one request. The inputs may be reused at once; `out` is written only inside a wait.
 
-        This blocks, for at most `timeout_s`, only while the GPU has `max_in_flight` requests of this graph.
+        This blocks, for at most `timeout_s`, only while the graph has `max_in_flight` unfinished requests.
         """
-        return self._core.submit(self._device, inputs, out, timeout_s)  # type: ignore[return-value]
+        return self._core.submit(self._device, inputs, out, timeout_s, True)  # type: ignore[return-value]
 
     async def run_async(
         self,
         inputs: Mapping[str, object] | None = None,
         *,
-        out: Mapping[str, NDArray[Any]] | None = None,
+        out: Mapping[str, Any] | None = None,
         timeout_s: float | None = None,
     ) -> Arrays:
         """As `run`, without blocking the event loop.
 
         The inputs are read before it first yields. A request cancelled before its turn never runs.
         """
-        self._device._core.check()  # first: a forked child may have inherited an import's lock
-        import asyncio
-
-        from .waiting import within
-
-        end = None if timeout_s is None else asyncio.get_running_loop().time() + values.seconds(timeout_s)
-        submit: Callable[..., Any] = functools.partial(self._core.submit_for_task, self._device, inputs, out)
-        pending: Pending[Arrays] | None = None if self._line.backlog else submit(None)
-        if pending is None:
-            submit = functools.partial(
-                self._core.submit_for_task, self._device, _snapshot(inputs, self._inputs), out
-            )
-            cancellation = _core.Cancellation()
-            try:
-                turn: asyncio.Future[Pending[Arrays]] = self._line.call(lambda: submit(cancellation))
-                pending = await within(turn, timeout_s, end)
-            finally:
-                cancellation.cancel()
-        if not pending.done():
-            await within(pending._finishing(), timeout_s, end)
-        return pending.wait()
+        result: Arrays = await finished(self._core.submit(self._device, inputs, out, timeout_s, False))
+        return result
 
     def profile(
         self,
@@ -143,12 +131,8 @@ class Graph:
 
         return profile(self, inputs, budget_s=budget_s, timeout_s=timeout_s)
 
-    @functools.cached_property
-    def _line(self) -> Worker:
-        """Where tasks wait for their turn."""
-        from .waiting import Worker
-
-        return Worker("gpulane-graph")
+    def _specs(self, kind: _core.PortKind) -> dict[str, ArraySpec]:
+        return {name: ArraySpec(*spec) for name, spec in self._core.specs(kind).items()}
 
     @property
     def device(self) -> Device:
@@ -156,15 +140,31 @@ class Graph:
 
     @property
     def inputs(self) -> dict[str, ArraySpec]:
-        return dict(self._inputs)
+        return self._specs(_core.PortKind.input)
 
     @property
     def outputs(self) -> dict[str, ArraySpec]:
-        return dict(self._outputs)
+        return self._specs(_core.PortKind.output)
+
+    @property
+    def parameters(self) -> dict[str, ArraySpec]:
+        """The shape and the dtype of the device buffer that a request gives for each parameter."""
+        return self._specs(_core.PortKind.parameter)
 
     @property
     def scalars(self) -> dict[str, np.dtype[Any]]:
-        return dict(self._scalars)
+        dtypes = {scalar: dtype for dtype, scalar in arrays.SCALAR_TYPES.items()}
+        return {name: dtypes[scalar] for name, scalar in self._core.scalar_types().items()}
+
+    @property
+    def priority(self) -> str:
+        """Either "normal" or "background"."""
+        return self._priority
+
+    @property
+    def memory_bytes(self) -> int:
+        """The device memory that it holds for all of its requests in flight, a pool's scratch included."""
+        return self._core.memory_bytes
 
     @property
     def barriers(self) -> str:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from types import GenericAlias
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from .. import _core
 
 if TYPE_CHECKING:
-    import asyncio
-
-    from .device import Device
+    from .waiting import Notifier
 
 T = TypeVar("T")
 
@@ -27,7 +25,7 @@ else:
 
 
 class Pending(_Submission[T]):
-    """Work that the GPU has been given. Wait for it, await it, or drop it: it runs in any case."""
+    """Work that the device has accepted. Wait for it, await it, or drop it: it runs in any case."""
 
     __slots__ = ()
 
@@ -42,10 +40,29 @@ class Pending(_Submission[T]):
         """Return whether `wait` would return at once."""
         return self._done()
 
-    def _finishing(self) -> asyncio.Future[None]:
-        return cast("Device", self._device)._watcher.watch(self._serial)
-
     def __await__(self) -> Generator[Any, None, T]:
         if not self._done():
-            yield from self._finishing().__await__()
+            yield from notifier_of(self).wait(self, owned=False).__await__()
         return self.wait()
+
+
+def notifier_of(job: _core.Submission) -> Notifier:
+    attributes = vars(job._device)
+    if "_notifier" not in attributes:
+        from .waiting import Notifier  # which imports asyncio
+
+        attributes.setdefault("_notifier", Notifier(attributes["_core"]))
+    notifier: Notifier = attributes["_notifier"]
+    return notifier
+
+
+async def finished(job: Any) -> Any:
+    """The result of a job that the calling task has started."""
+    await notifier_of(job).wait(job)
+    return job._wait(None)
+
+
+async def accepted(job: Any) -> None:
+    """Return once a job that the calling task has started is sure to run."""
+    await notifier_of(job).wait(job, accepted=True)
+    job._promise()

@@ -2,32 +2,32 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import _core
-from .._errors import ArgumentError
-from . import arrays, values
-from .buffer import Buffer, GraphBuffer
-from .graph import ArraySpec, Graph
+from . import arrays, casting, values
+from .buffer import Buffer, GraphBuffer, Shaped
+from .graph import Graph, ScratchPool
 
 if TYPE_CHECKING:
     from .device import Device
     from .kernel import Kernel
 
 _MOST_IN_FLIGHT = 1024
+_MOST_ROUNDS = 2**20
 
 
 class GraphScalar(_core.Scalar):
     """A number that each request gives. It stands wherever a dispatch takes a number."""
 
-    def __init__(self, recorder: _core.Recorder, name: str, dtype: arrays.DType) -> None:
+    def __init__(self, recorder: _core.Recorder, name: str, dtype: arrays.DType, most: int | None) -> None:
         self._name, self._dtype = name, dtype
-        super().__init__(recorder, name, arrays.SCALAR_TYPES[dtype])
+        super().__init__(recorder, name, arrays.SCALAR_TYPES[dtype], most)
 
     @property
     def name(self) -> str:
@@ -52,10 +52,6 @@ class Recorder:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._core = _core.Recorder(device._core)
-        self._lock = threading.Lock()  # keeps these three in step with the core's
-        self._inputs: dict[str, ArraySpec] = {}
-        self._outputs: dict[str, ArraySpec] = {}
-        self._scalars: dict[str, np.dtype[Any]] = {}
         self._kernels: dict[Kernel, None] = {}
 
     @property
@@ -63,39 +59,56 @@ class Recorder:
         return self._device
 
     def input(self, name: str, shape: int | Sequence[int], dtype: DTypeLike) -> GraphBuffer:
-        """Declare an array that each request gives. `shape` is its capacity."""
-        with self._lock:
-            name = _unused(name, self._inputs, self._scalars)
-            buffer = self._port(_core.PortKind.input, shape, dtype, zero=False)
-            self._inputs[name] = ArraySpec(buffer.shape, buffer.dtype)
-        return buffer
+        """Declare an array that each request gives, and that is copied for it. `shape` is its capacity."""
+        return self._port(_core.PortKind.input, values.text("name", name), shape, dtype)
+
+    def parameter(self, name: str, shape: int | Sequence[int], dtype: DTypeLike) -> GraphBuffer:
+        """Declare a device buffer that each request names among its inputs. Kernels use it in place.
+
+        Example:
+            >>> cache = rec.parameter("cache", (2048, 64), np.float16)
+            >>> ...
+            >>> graph.run({"cache": conversation.cache})
+        """
+        return self._port(_core.PortKind.parameter, values.text("name", name), shape, dtype)
 
     def output(
-        self, name: str, shape: int | Sequence[int], dtype: DTypeLike, *, zero: bool = True
+        self,
+        name: str,
+        shape: int | Sequence[int],
+        dtype: DTypeLike,
+        *,
+        zero: bool = True,
+        length: GraphScalar | None = None,
     ) -> GraphBuffer:
         """Declare an array that each request returns.
 
-        With `zero=False` it is not cleared first, so what no kernel writes may be from an earlier request.
+        Args:
+            zero: With False it is not cleared first, so what no kernel writes may be from an earlier request.
+            length: An integer scalar. A request then downloads and returns only that many rows.
         """
-        with self._lock:
-            name = _unused(name, self._outputs)
-            buffer = self._port(_core.PortKind.output, shape, dtype, zero=zero)
-            self._outputs[name] = ArraySpec(buffer.shape, buffer.dtype)
-        return buffer
+        if length is not None and not isinstance(length, GraphScalar):
+            raise values.refuse("length", length, "a result of Recorder.scalar(), or None")
+        return self._port(_core.PortKind.output, values.text("name", name), shape, dtype, zero, length)
 
     def scratch(self, shape: int | Sequence[int], dtype: DTypeLike, *, zero: bool = True) -> GraphBuffer:
-        """Declare memory for the dispatches of one request to share. `zero` is as for `output`."""
-        return self._port(_core.PortKind.scratch, shape, dtype, zero=zero)
+        """Declare memory for the steps of one request to share. It takes room only while steps still use it.
 
-    def scalar(self, name: str, dtype: DTypeLike) -> GraphScalar:
-        """Declare a number that each request gives, among its inputs."""
+        It starts as zeros: in each request or, if it is declared inside `repeat`, in each round. With
+        `zero=False` it starts as whatever other scratch has left there.
+        """
+        return self._port(_core.PortKind.scratch, "", shape, dtype, zero)
+
+    def scalar(self, name: str, dtype: DTypeLike, *, max: int | None = None) -> GraphScalar:
+        """Declare a number that each request gives, among its inputs.
+
+        With `max`, a request is refused unless it gives an integer from 0 to that.
+        """
         checked = arrays.as_dtype(dtype)
         if checked not in arrays.SCALAR_TYPES:
             raise values.refuse("dtype", checked, "an integer or floating-point type")
-        with self._lock:
-            scalar = GraphScalar(self._core, _unused(name, self._inputs, self._scalars), checked)
-            self._scalars[scalar.name] = checked
-        return scalar
+        most = None if max is None else values.whole("max", max, 0, 2**64 - 1)
+        return GraphScalar(self._core, values.text("name", name), checked, most)
 
     def dispatch(
         self,
@@ -111,36 +124,89 @@ class Recorder:
         self._core.dispatch(kernel, arguments, threads, workgroups, checked)
         self._kernels[kernel] = None
 
+    def copy(self, source: Buffer | GraphBuffer, target: Buffer | GraphBuffer) -> None:
+        """Record a copy between two buffers of the same size in bytes. They may be disjoint views of one."""
+        self._core.copy(_buffer("source", source), _buffer("target", target))
+
+    def fill(self, target: Buffer | GraphBuffer, value: object) -> None:
+        """Record setting every element of `target` to `value`, which its dtype must be able to hold."""
+        checked = _buffer("target", target)
+        self._core.fill(checked, casting.item_bytes(value, checked.dtype))
+
+    @contextlib.contextmanager
+    def repeat(
+        self, count: int | GraphScalar, *, while_: Buffer | GraphBuffer | None = None, max: int | None = None
+    ) -> Iterator[None]:
+        """Run what the `with` block records up to `count` times in each request. Loops do not nest.
+
+        Args:
+            count: At most 1,048,576. It may be a uint32 or int32 scalar.
+            while_: One uint32 on the device. It is read before each round, and 0 ends the loop.
+            max: The most that a scalar `count` may be, unless the scalar was declared with one.
+
+        Example:
+            >>> with rec.repeat(32, while_=running):
+            ...     rec.dispatch(step, {"state": state, "running": running}, threads=1)
+        """
+        most = None if max is None else values.whole("max", max, 0, _MOST_ROUNDS)
+        scalar = count if isinstance(count, GraphScalar) else None
+        if scalar is None:
+            most = values.whole("count", count, 0, _MOST_ROUNDS if most is None else most)
+        self._core.begin_loop(most, scalar, None if while_ is None else _buffer("while_", while_))
+        try:
+            yield
+        finally:
+            self._core.end_loop()
+
     def barrier(self) -> None:
         """Record a marker: with `barriers="markers"`, what follows sees all that came before."""
         self._core.add_marker()
 
-    def build(self, *, barriers: str = "hazard", max_in_flight: int = 2) -> Graph:
+    def build(
+        self,
+        *,
+        barriers: str = "hazard",
+        max_in_flight: int = 2,
+        priority: str = "normal",
+        pool: ScratchPool | None = None,
+    ) -> Graph:
         """Return the graph of all that has been recorded, ready for its first request.
 
         Args:
             barriers: "hazard" has the fewest that give the result of the recorded order. "serial" has one
                 between each two dispatches. "markers" has those of `barrier()`, and trusts them.
-            max_in_flight: How many requests the GPU may have at once. Each has its own inputs, outputs and
-                scratch, which are allocated now.
+            max_in_flight: How many requests the GPU may have at once. Each has its own inputs and outputs,
+                which are allocated now.
+            priority: A "background" graph goes to the GPU in short slices. Later work passes it, unless one
+                of the two writes a device buffer that the other uses.
+            pool: From `Device.scratch_pool`. The graphs of one pool share their scratch memory.
         """
         barriers = values.choice("barriers", barriers, ("hazard", "serial", "markers"))
         slots = values.whole("max_in_flight", max_in_flight, 1, _MOST_IN_FLIGHT)
-        with self._lock:
-            ports = dict(self._inputs), dict(self._outputs), dict(self._scalars)
-            return Graph(self._device, self._core, barriers, slots, *ports, tuple(self._kernels))
+        priority = values.choice("priority", priority, ("normal", "background"))
+        if pool is not None and not isinstance(pool, ScratchPool):
+            raise values.refuse("pool", pool, "a result of Device.scratch_pool(), or None")
+        return Graph(self._device, self._core, barriers, slots, priority, pool, tuple(self._kernels))
 
-    def _port(self, kind: _core.PortKind, shape: object, dtype: object, *, zero: object) -> GraphBuffer:
+    def _limit_sum(self, scalars: Sequence[GraphScalar], most: int, reason: str) -> None:
+        """Refuse a request in which one of these is negative, or they add up to more than `most`."""
+        self._core.add_limit(list(scalars), most, reason)
+
+    def _port(
+        self,
+        kind: _core.PortKind,
+        name: str,
+        shape: object,
+        dtype: object,
+        zero: object = False,
+        length: GraphScalar | None = None,
+    ) -> GraphBuffer:
         lengths, item, size = arrays.layout(shape, dtype)
-        return GraphBuffer(
-            self._device, self._core.add_port(kind, size, values.flag("zero", zero)), lengths, item
-        )
+        port = self._core.add_port(kind, name, lengths, item, size, values.flag("zero", zero), length)
+        return GraphBuffer(self._device, port, lengths, item)
 
 
-def _unused(name: object, *taken: Mapping[str, object]) -> str:
-    checked = values.text("name", name)
-    if any(checked in names for names in taken):
-        raise ArgumentError(
-            f"The name {values.describe(checked)} has already been declared in this recorder."
-        )
-    return checked
+def _buffer(name: str, given: object) -> Shaped:
+    if not isinstance(given, Shaped):
+        raise values.refuse(name, given, "a device buffer, or one that this recorder declared")
+    return given

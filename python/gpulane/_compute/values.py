@@ -17,6 +17,10 @@ from .._log import warn_caller
 _MOST_ITEMS = 1 << 16
 _LONGEST_NAME = 1024
 
+# The core converts these types itself.
+NUMPY_NUMBERS: dict[type, type] = {np.dtype(code).type: int for code in np.typecodes["AllInteger"]}
+NUMPY_NUMBERS |= {np.float16: float, np.float32: float, np.float64: float}
+
 
 def describe(value: object) -> str:
     """A short, printable stand-in for any object."""

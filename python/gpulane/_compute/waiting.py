@@ -1,133 +1,110 @@
-"""Waiting for the GPU on behalf of event loops: in a thread that blocks, so that no loop ever polls."""
+"""Waiting for jobs in event loops. The core keeps the line and the deadlines; this only wakes tasks."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-import contextvars
-import heapq
-import itertools
-import queue
 import threading
-from collections.abc import Callable
-from typing import Any, TypeVar
+import time
+from typing import Any
 
 from .. import _core
-from .._errors import WaitTimeoutError
+from .._errors import OutOfMemoryError
 
-T = TypeVar("T")
-
-# A thread with nothing to do ends after this long, so an idle device has none.
+# The thread ends once no task has waited for this long, so an idle device has none.
 _LINGER_S = 1.0
 
 
-def _settle(future: asyncio.Future[T], result: T, error: BaseException | None = None) -> None:
-    """From any thread."""
+class _Wait(asyncio.Future[bool]):
+    """Gets True when its job has come far enough, and False when the job's time is up."""
 
-    def settle() -> None:
-        if future.done():
-            return
-        if error is None:
-            future.set_result(result)
-        else:
-            future.set_exception(error)
+    job: _core.Submission | None = None
 
-    with contextlib.suppress(RuntimeError):  # its loop has been closed
-        future.get_loop().call_soon_threadsafe(settle)
+    def cancel(self, msg: Any = None) -> bool:
+        # Now, and not when the task next runs: by then the job's turn may have come.
+        if self.job is not None and not self.done():
+            self.job._withdraw()
+        return super().cancel(msg)
 
-
-async def within(future: asyncio.Future[T], timeout_s: float | None, end: float | None) -> T:
-    """The future's result, unless the loop's clock passes `end` first."""
-    if end is None:
-        return await future
-    error = WaitTimeoutError(f"The wait for the request ran past timeout_s={timeout_s}.")
-    timer = future.get_loop().call_at(end, lambda: None if future.done() else future.set_exception(error))
-    try:
-        return await future
-    finally:
-        timer.cancel()
+    def settle(self, reached: bool) -> None:
+        if not self.done():
+            self.set_result(reached)
 
 
-class Worker:
-    """Runs jobs in order on a daemon thread, which exists only while there are some."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._lock = threading.Lock()
-        self._running = False
-        self.backlog = 0
-
-    def post(self, job: Callable[[], None]) -> None:
-        with self._lock:
-            if not self._running:
-                threading.Thread(target=self._work, name=self._name, daemon=True).start()
-                self._running = True
-            self.backlog += 1
-            self._jobs.put(job)
-
-    def call(self, function: Callable[[], Any]) -> asyncio.Future[Any]:
-        """A future for `function()`, run in the caller's context unless the future has ended by then."""
-        future, context = asyncio.get_running_loop().create_future(), contextvars.copy_context()
-
-        def job() -> None:
-            try:
-                if not future.done():
-                    _settle(future, context.run(function))
-            except Exception as error:
-                _settle(future, None, error)
-
-        self.post(job)
-        return future
-
-    def _work(self) -> None:
-        while True:
-            try:
-                self._jobs.get(timeout=_LINGER_S)()
-            except queue.Empty:
-                with self._lock:
-                    if not self.backlog:
-                        self._running = False
-                        return
-            else:
-                with self._lock:
-                    self.backlog -= 1
-
-
-class Watcher:
-    """Tells futures when their submissions on one device have finished, or the device has failed."""
+class Notifier:
+    """One thread for a device. It blocks in the core and wakes tasks, so that no loop ever polls."""
 
     def __init__(self, device: _core.Device) -> None:
         self._device = device
-        self._worker = Worker("gpulane-watcher")
-        self._lock = threading.Lock()
-        self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []
-        self._order = itertools.count()
-        self._finished = 0
-        self._watching = False
+        self._lock = threading.RLock()  # the collector may end an abandoned wait while this thread holds it
+        self._waits: dict[int, list[_Wait]] = {}
+        self._running = False
+        self._last_used = 0.0
 
-    def watch(self, serial: int) -> asyncio.Future[None]:
-        future = asyncio.get_running_loop().create_future()
+    async def wait(self, job: _core.Submission, *, accepted: bool = False, owned: bool = True) -> None:
+        """Return when the job has finished or, with `accepted`, no longer needs its caller's memory.
+
+        A job that the task has `owned` is withdrawn if the task is cancelled or the job's time runs out.
+        """
+        loop = asyncio.get_running_loop()
         with self._lock:
-            if serial <= self._finished:
-                future.set_result(None)
-                return future
-            if not self._watching:
-                self._worker.post(self._watch)
-                self._watching = True
-            heapq.heappush(self._waiting, (serial, next(self._order), future))
-        return future
+            notice = job._subscribe(accepted)
+            if notice is None:
+                return
+            self._start_thread()
+            wait = _Wait(loop=loop)
+            self._waits.setdefault(notice, []).append(wait)
+        wait.job = job if owned else None
+        left_s = job._seconds_left() if owned else None
+        timer = None if left_s is None else loop.call_later(left_s, wait.settle, False)
+        try:
+            if not await wait and job._subscribe(accepted) is not None:
+                job._expire()
+        finally:
+            wait.job = None
+            if timer is not None:
+                timer.cancel()
+            self._forget(notice, wait)
 
-    def _watch(self) -> None:
-        # It wakes for every submission, since one that is earlier than all the others may yet be awaited.
-        watching = True
-        while watching:
-            try:
-                finished, failed = self._device.wait(self._finished + 1), False
-            except Exception:  # each task then meets the error itself, when it collects its result
-                finished, failed = self._finished, True
-            with self._lock:
-                self._finished = finished
-                while self._waiting and (failed or self._waiting[0][0] <= finished):
-                    _settle(heapq.heappop(self._waiting)[2], None)
-                watching = self._watching = bool(self._waiting)
+    def _forget(self, notice: int, wait: _Wait) -> None:
+        if notice not in self._waits:
+            return
+        with self._lock:
+            waits = self._waits.get(notice, [])
+            if wait in waits:
+                waits.remove(wait)
+            if not waits:
+                self._waits.pop(notice, None)
+
+    def _start_thread(self) -> None:
+        self._last_used = time.monotonic()
+        if self._running:
+            return
+        try:
+            threading.Thread(target=self._run, name="gpulane-notifier", daemon=True).start()
+        except RuntimeError as error:
+            raise OutOfMemoryError(f"The system could not start a thread to wait on: {error}.") from None
+        self._running = True
+
+    def _run(self) -> None:
+        while self._wake_tasks():
+            pass
+
+    def _wake_tasks(self) -> bool:
+        """Returns whether the thread is to go on."""
+        try:
+            notices, failed = self._device.take_notices(), False
+        except Exception:  # the device is closed or lost, and each task meets that error itself
+            notices, failed = [], True
+        with self._lock:
+            waits = [
+                wait
+                for notice in (list(self._waits) if failed else notices)
+                for wait in self._waits.pop(notice, ())
+            ]
+            busy = bool(self._waits) or time.monotonic() - self._last_used < _LINGER_S
+            going_on = self._running = busy and not failed
+        for wait in waits:
+            with contextlib.suppress(RuntimeError):  # its loop has been closed
+                wait.get_loop().call_soon_threadsafe(wait.settle, True)
+        return going_on
