@@ -74,3 +74,14 @@ def reader(declarations, reads):
     @group(0) @binding(0) var<storage> x: {type_name};
     @group(0) @binding(1) var<storage, read_write> y: array<f32>;
     @compute @workgroup_size(1) fn main() {{ {stores} }}"""
+
+
+def background_work(dev, seconds):
+    """A background graph of about that length, which ends by copying one buffer to another; and those two."""
+    kernel, _, rate = _spinner(dev)
+    source, target, rec = dev.upload(np.ones(1, np.uint32)), dev.zeros(1, np.uint32), dev.recorder()
+    sink = rec.scratch(64, np.uint32)
+    for _ in range(200):
+        rec.dispatch(kernel, {"sink": sink}, workgroups=max(1, min(int(rate * seconds / 200), 2**15)))
+    rec.copy(source, target)
+    return rec.build(priority="background", barriers="serial"), target, source
