@@ -96,13 +96,13 @@ def test_tokens_past_the_end_are_refused_and_write_nothing(dev):
     graph = build(dev, both[0], 9)
     calls = [
         graph.run,
-        lambda inputs: graph.submit(inputs).wait(),
+        graph.submit,
         lambda inputs: asyncio.run(graph.run_async(inputs)),
     ]
     for call, position in zip(calls, [292, 300, np.uint32(2**32 - 1)], strict=True):
         with pytest.raises(gpulane.ArgumentError, match="past the end of a cache of 300 positions"):
             call(request(9, position=position))
-    with pytest.raises(gpulane.ArgumentError, match="tokens"):
+    with pytest.raises(gpulane.ArgumentError, match="more than the 9 rows"):
         graph.run(request(9, position=0) | {"tokens": 10})
     with pytest.raises(gpulane.ArgumentError, match="cache of 300 positions: it is 301"):
         kernels.attention(*operands(2, 4, 2, 32), both[0], position=299)
@@ -126,16 +126,31 @@ def test_a_position_on_the_device_is_checked_there(dev):
     check(got, before, cache.read(), *(inputs[name] for name in "qkv"), 295, 0.3)
 
 
-def test_memory_does_not_grow_with_the_context(dev):
-    def held_bytes(context):
-        cache = dev.zeros((context, 2, 2, 32), np.float16)
-        dev.synchronize()
-        before = dev.memory_stats().graph_bytes
-        graph = build(dev, cache, 9)
-        return dev.memory_stats().graph_bytes - before, graph, cache
+def test_a_loop_stops_writing_at_the_end_of_the_cache_that_its_request_names(dev):
+    both = dev.zeros((2, 300, 2, 2, 32), np.float16)
+    rec = dev.recorder()
+    cache, position = rec.parameter("cache", both.shape[1:], np.float16), rec.input("position", 1, np.uint32)
+    advance = dev.kernel("""@group(0) @binding(0) var<storage, read_write> position: u32;
+                            @compute @workgroup_size(1) fn main() { position++; }""")
+    with rec.repeat(3):
+        kernels.record_attention(rec, *operands(1, 4, 2, 32), cache, position=position)
+        rec.dispatch(advance, {"position": position}, threads=1)
+    graph = rec.build()
+    graph.run({"cache": both[1], "position": np.uint32([7])})
+    with pytest.raises(gpulane.ArgumentError, match="past the end of a cache of 300"):
+        graph.run({"cache": both[0], "position": np.uint32([298])})
+    assert np.argwhere(both.read().any(axis=(2, 3, 4))).tolist() == [
+        [0, 298],
+        [0, 299],
+        [1, 7],
+        [1, 8],
+        [1, 9],
+    ]
 
-    short, long = held_bytes(4096), held_bytes(65536)
-    assert 0 < long[0] <= short[0]
+
+def test_memory_does_not_grow_with_the_context(dev):
+    short, long = (build(dev, dev.zeros((context, 2, 2, 32), np.float16), 9) for context in (4096, 65536))
+    assert long.memory_bytes == short.memory_bytes
 
 
 @pytest.mark.parametrize(

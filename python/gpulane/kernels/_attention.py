@@ -15,6 +15,7 @@ from .._compute import values
 from . import _direct, _limits, _operands, _per_request, _rope, _source, _tokens
 from ._limits import ceil_div, grid
 from ._operands import OnDevice, Operand
+from ._tokens import Count
 
 _LARGEST_HEAD = 512
 # A thread keeps six numbers for each row, and more would not fit Intel's registers.
@@ -74,6 +75,22 @@ def _text(dev: gpulane.Device, sizes: dict[str, int]) -> str:
     return _source.assemble(["attention"], sizes)
 
 
+def _past_the_end(context: int) -> str:
+    return f"position + tokens is past the end of a cache of {context} positions"
+
+
+def _require_room(rec: gpulane.Recorder, first: object, count: Count, capacity: int, context: int) -> None:
+    """Refuse what is known not to fit, and have each request's scalars checked before it starts."""
+    scalars = [one for one in (first, count) if isinstance(one, gpulane.GraphScalar)]
+    fixed = sum(one for one in (first, count) if isinstance(one, int))
+    if fixed > context:
+        raise ArgumentError(f"{_past_the_end(context)}: it is {'at least ' * bool(scalars)}{fixed}.")
+    if isinstance(count, gpulane.GraphScalar):
+        rec._limit_sum([count], capacity, f"tokens is more than the {capacity} rows of attention's arrays")
+    if scalars:
+        rec._limit_sum(scalars, context - fixed, _past_the_end(context))
+
+
 def record_attention(
     rec: gpulane.Recorder,
     q: ArrayLike | OnDevice,
@@ -90,12 +107,13 @@ def record_attention(
 ) -> OnDevice:
     """Record `attention`, and return `out`, or else the result in a new scratch buffer.
 
-    Tokens that go past the cache's end are an ArgumentError, and the cache is then left as it was.
+    Tokens that go past the cache's end are an ArgumentError, and the cache is then left as it was. With
+    scalars it is raised before the request starts, and with a buffer by the wait.
 
     Args:
         cache: Usually a `rec.parameter`, so that one graph serves every conversation.
         position: A number, a `uint32` scalar, or a buffer of one `uint32`. A buffer lets a kernel advance
-            it, and takes three small dispatches to check.
+            it, and takes two more dispatches to check.
         tokens: How many of the tokens to compute. The rest of the result is left as it was.
     """
     dev = _operands.instance("rec", rec, gpulane.Recorder).device
@@ -104,10 +122,7 @@ def record_attention(
     turning = _rope.rotation(rope_frequencies, rope_layout, size, prefix="rope_")
     first, count = _per_request.position(position), _tokens.checked(tokens, capacity)
     factor = size**-0.5 if scale is None else _per_request.fixed_real("scale", scale, 0, 1e30)
-    problem = f"position + tokens is past the end of a cache of {len(cache)} positions"
-    on_host = isinstance(first, int) and isinstance(count, int)
-    if isinstance(first, int) and isinstance(count, int) and first + count > len(cache):
-        raise ArgumentError(f"{problem}: it is {first + count}.")
+    _require_room(rec, first, count, capacity, len(cache))
     out = _operands.result(rec, out, shape, "that of q")
     if out.size == 0:
         return out
@@ -132,11 +147,11 @@ def record_attention(
         flat = {name: buffer.reshape(-1) for name, buffer in buffers.items()}
         rec.dispatch(kernel, shared | flat, workgroups=grid(dev, workgroups), label=kernel.label)
 
-    if not on_host:
+    if isinstance(first, gpulane.Buffer | gpulane.GraphBuffer):
         counts = rec.scratch(2, np.uint32, zero=False)
         dispatch("check_position", 1, counts=counts)
         rec.barrier()
-        label = f"attention: {problem}"
+        label = f"attention: {_past_the_end(len(cache))}"
         rec.dispatch(dev.kernel(source, entry="nothing"), workgroups=counts, label=label)
     if not sizes["APPENDS"]:
         dispatch("append", ceil_div(operands["k"].size // 4, threads))
