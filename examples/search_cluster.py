@@ -18,10 +18,8 @@ from collections.abc import AsyncIterator
 
 import numpy as np
 import ray
-import search_service
 import uvicorn
 from ray.actor import ActorHandle
-from search_service import build_search, read_query
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import JSONResponse
@@ -29,6 +27,8 @@ from starlette.routing import Route
 
 import gpulane
 import gpulane.ray
+import search_service
+from search_service import build_search, read_query
 
 ATTEMPT_S = 5.0
 CHECK_INTERVAL_S = 1.0

@@ -63,10 +63,19 @@ def _install_pytorch() -> None:
         left_out("the test with PyTorch", "pip finds no CPU build: name its index in PIP_EXTRA_INDEX_URL")
 
 
+def _llama_cpp() -> dict[str, str]:
+    if sys.platform == "linux" and os.uname().machine == "x86_64":
+        return {"GPULANE_GGML_PREFIX": str(conda.ggml())}
+    left_out("the comparisons with llama.cpp", "the build that they use is for Linux on x86-64")
+    return {}
+
+
 def run(arguments: list[str]) -> None:
     env = environment()
     if not arguments or any("pytorch" in word for word in arguments):  # it is large
         _install_pytorch()
+    if not arguments or any("models" in word for word in arguments):  # and so is this
+        env |= _llama_cpp()
     if arguments:
         call(venv.PYTHON, "-m", "pytest", *arguments, env=env)
     else:
