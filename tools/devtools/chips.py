@@ -1,6 +1,7 @@
 """Running Python on a production driver, over a kernel that poses as one chip and executes nothing."""
 
 import os
+import shlex
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,7 +75,7 @@ def python(chip: str) -> Path:
     """
     name = chip.partition(":")[0]
     path, libraries = venv.BIN / f"python-{name}", mesa.unpacked() / mesa.LIBRARIES
-    needed = [_stand_in(), libraries / f"lib{_DRIVERS[name].shim}_noop_drm_shim.so", *_FROM_DEBIAN]
+    needed = _needed(name)
 
     def make() -> None:
         venv.install("patchelf", ["patchelf"])
@@ -91,6 +92,19 @@ def python(chip: str) -> Path:
 
     once(f"python-{name}", [venv.identity(), needed], path, make)
     return path
+
+
+def launcher(chip: str) -> str:
+    """The shell words that start another program as python(chip) starts, given environment(chip)."""
+    libraries = mesa.unpacked() / mesa.LIBRARIES
+    preloaded = " ".join(str(libraries / one) for one in _needed(chip.partition(":")[0]))
+    loader = str(libraries / "ld-linux-x86-64.so.2")
+    return shlex.join([loader, "--library-path", str(libraries), "--preload", preloaded])
+
+
+def _needed(name: str) -> list[Path | str]:
+    shim = mesa.unpacked() / mesa.LIBRARIES / f"lib{_DRIVERS[name].shim}_noop_drm_shim.so"
+    return [_stand_in(), shim, *_FROM_DEBIAN]
 
 
 def _stand_in() -> Path:

@@ -19,7 +19,7 @@ def run(arguments: list[str]) -> None:
     environment = {**project.runtime_environment(), "GPULANE_HEADER_DIR": str(project.HEADERS)}
     if sys.platform == "linux":  # glslang compiles the bare Vulkan loop's shaders
         environment["GPULANE_TEST_PREFIX"] = str(conda.tools())
-    if "experts" in scripts and sys.platform == "linux":
+    if {"experts", "model"} & scripts.keys() and sys.platform == "linux":
         environment["GPULANE_GGML_PREFIX"] = str(conda.ggml())
     failed = []
     for name, script in scripts.items():
@@ -29,6 +29,8 @@ def run(arguments: list[str]) -> None:
                 _run_on_chips(script, arguments, environment)
             else:
                 call(venv.PYTHON, script, *arguments, env=environment)
+            if name == "model" and "--help" not in arguments:  # on a chip, it measures the host's time
+                _run_on_chips(script, [*arguments, "--chip", "radv:navi31"], environment)
         except Failure as failure:
             failed.append(f"{name} ({failure})")
     if failed:
@@ -50,4 +52,5 @@ def _run_on_chips(script: Path, arguments: list[str], environment: dict[str, str
         if file and len(chosen) > 1:
             file = file.with_stem(f"{file.stem}-{chip.replace(':', '-')}")
         output = ["--json", file] if file else []
-        call(chips.python(chip), script, *rest, *output, env=environment | chips.environment(chip))
+        variables = environment | chips.environment(chip) | {"GPULANE_TEST_LAUNCHER": chips.launcher(chip)}
+        call(chips.python(chip), script, *rest, *output, env=variables)
