@@ -81,3 +81,12 @@ def test_a_pickle_of_the_first_release(found):
         del vars(gpu)[name]
     again = pickle.loads(pickle.dumps(gpu, 0).replace(b"_discovery.records", b"_discovery.results"))
     assert (again.memory_pool_id, again.index, again.visibility_env()) == (gpu.id, None, gpu.visibility_env())
+
+
+def test_results_print_as_short_lines(found):
+    gpu, use = found.gpus[0], gpulane.usage()[found.gpus[0].id]
+    assert str(found) == found.explain()
+    for result in (gpu, use, found.excluded[0], found.drivers[0], found.system, found.system.cpu):
+        lines = str(result).splitlines()
+        assert 4 <= len(lines) <= 40 and max(map(len, lines)) <= 120
+    assert ["name", *gpu.name.split()] in [line.split() for line in str(gpu).splitlines()]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from .._display import fields_text
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class MetalDevice:
     recommended_working_set_bytes: int | None
     max_buffer_bytes: int
     max_threadgroup_memory_bytes: int
+
+    __str__ = fields_text
 
 
 def device_behind(adapter: _core.Adapter) -> MetalDevice | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from .._display import fields_text
 from .._errors import ArgumentError
 
 Variables = tuple[tuple[str, str], ...]
@@ -70,6 +71,8 @@ class GpuInfo:
     compute_mode: str | None = None
     occupied: bool = False
 
+    __str__ = fields_text
+
     def __post_init__(self) -> None:
         if not self.memory_pool_id:
             vars(self).update(
@@ -108,6 +111,8 @@ class ExcludedGpu:
     reason: str
     cause: str
     remedy: str | None
+
+    __str__ = fields_text
 
     def _is_intended(self) -> bool:
         """Whether somebody chose this, so that it is no fault."""
@@ -168,6 +173,8 @@ class GpuUsage:
     power_limit_w: float | None
     processes: tuple[GpuProcess, ...] | None
 
+    __str__ = fields_text
+
 
 @dataclass(frozen=True)
 class DriverStatus:
@@ -178,6 +185,8 @@ class DriverStatus:
     version: str | None
     detail: str | None
     remedy: str | None
+
+    __str__ = fields_text
 
     def _has_failed(self) -> bool:
         """Whether it is there and does not work, which is worse than not being there."""
@@ -197,6 +206,8 @@ class CpuInfo:
     usable_cores: float | None
     features: frozenset[str]
 
+    __str__ = fields_text
+
 
 @dataclass(frozen=True)
 class SystemInfo:
@@ -206,6 +217,8 @@ class SystemInfo:
     available_bytes: int | None
     free_swap_bytes: int | None
     cpu: CpuInfo
+
+    __str__ = fields_text
 
 
 class Machine(Protocol):

@@ -87,6 +87,8 @@ class Discovery:
         """Return, as text, each GPU and its health, why any was excluded, and how each driver answered."""
         return text.explain(self)
 
+    __str__ = explain
+
     def to_dict(self) -> dict[str, Any]:
         """Return the same fields as JSON's types, with a `schema_version`."""
         return serializing.write(self)
