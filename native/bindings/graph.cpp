@@ -84,6 +84,13 @@ nb::object submit(Self graph, nb::handle device, nb::handle inputs, nb::handle o
   return pending();
 }
 
+void check_inputs(const PyGraph& self, nb::handle inputs) {
+  self.device.device->queue->state.check();
+  PinnedInputs pinned(self, inputs);
+  self.graph->checker.check_scalars(pinned.values.scalars);
+  self.graph->checker.check_buffers(pinned.values.buffers, pinned.values.scalars);
+}
+
 nb::dict specs(const PyGraph& self, Port::Kind kind) {
   nb::dict found;
   for (const ArrayPort& port : kind == Port::Kind::input    ? self.inputs
@@ -135,6 +142,7 @@ void bind_graph(nb::module_& m) {
              }
              return labels;
            })
+      .def("check_inputs", check_inputs, "inputs"_a, "Raises what a request with these inputs would.")
       .def("run", run, "device"_a, "inputs"_a.none(), "out"_a.none(), "timeout_s"_a.none())
       .def("submit", submit, "device"_a, "inputs"_a.none(), "out"_a.none(), "timeout_s"_a.none(), "waits"_a);
 }

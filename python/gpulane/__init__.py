@@ -54,6 +54,8 @@ if TYPE_CHECKING:
     from ._errors import OutOfMemoryError as OutOfMemoryError
     from ._errors import UnsupportedError as UnsupportedError
     from ._errors import WaitTimeoutError as WaitTimeoutError
+    from ._faults.report import CheckReport as CheckReport
+    from ._faults.report import Fault as Fault
     from ._measure.benchmark import benchmark as benchmark
     from ._measure.ceiling import Ceiling as Ceiling
     from ._measure.ceiling import ceiling as ceiling
@@ -116,6 +118,7 @@ _NAMES = {
         "UnsupportedError",
         "WaitTimeoutError",
     ),
+    "_faults.report": ("CheckReport", "Fault"),
     "_measure.benchmark": ("benchmark",),
     "_measure.ceiling": ("Ceiling", "ceiling"),
     "_measure.profile": ("DispatchTime", "LabelTime", "Profile"),

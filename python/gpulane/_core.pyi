@@ -265,6 +265,9 @@ class Graph:
 
     def labels(self) -> list[str]: ...
 
+    def check_inputs(self, inputs: object) -> None:
+        """Raises what a request with these inputs would."""
+
     def run(self, device: object, inputs: object | None, out: object | None, timeout_s: object | None) -> dict: ...
 
     def submit(self, device: object, inputs: object | None, out: object | None, timeout_s: object | None, waits: bool) -> object: ...

@@ -227,3 +227,17 @@ def saved(save, array):
 def test_a_file_that_is_not_an_array_of_numbers_is_refused(command, data):
     Path("x.npy").write_bytes(data)
     assert "not a whole .npy file of numbers" in command(LINE, SCALE, status=2).err
+
+
+def test_a_check_reports_faults_and_still_saves_the_results(command, engine):
+    source = kernel(
+        ["var<storage> x: array<f32>", "var<storage, read_write> y: array<f32>"], "y[i] = 1 / x[i];"
+    )
+    line = f"run k.wgsl x=x.npy y=zeros:300 --engine {engine}"
+    assert "Dispatch 0 (main) writes an infinity to y[0]." in command(f"{line} --check", source, status=1).out
+    assert np.load("y.out.npy")[:3].tolist() == [np.inf, 1, 0.5]
+    assert "No fault in 1 dispatch." in command(f"{line} --check --allow-inf").out
+    assert "without --check" in command(f"{line} --allow-inf", status=2).err
+    checked = engine == "vulkan"
+    out = command(f"{line} --check --allow-inf --threads 301", status=int(checked)).out
+    assert ("reads x[300] in thread (300, 0, 0)" if checked else "Bounds were not checked") in out

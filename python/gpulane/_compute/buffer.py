@@ -31,6 +31,11 @@ class Shaped(_core.View):
         self, device: Device, whole: _core.View, shape: arrays.Shape, dtype: arrays.DType, offset: int = 0
     ) -> None:
         self._device, self._shape, self._dtype = device, shape, dtype
+        # A view knows the whole buffer that it is part of, and where in it.
+        self._base: Shaped | None = None
+        self._offset: int = offset
+        if isinstance(whole, Shaped):
+            self._base, self._offset = whole._base or whole, whole._offset + offset
         row_bytes = shape[-1] * dtype.itemsize if len(shape) > 1 else 0
         super().__init__(whole, offset, self.nbytes, arrays.item_type(dtype), row_bytes)
 

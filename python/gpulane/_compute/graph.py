@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from . import arrays
+from . import arrays, journal, values
 from .pending import Pending, finished
 
 if TYPE_CHECKING:
+    from .._faults.report import CheckReport
     from .._measure.profile import Profile
     from .device import Device
     from .kernel import Kernel
@@ -57,7 +58,9 @@ class Graph:
         priority: str,
         pool: ScratchPool | None,
         kernels: tuple[Kernel, ...],
+        entries: tuple[journal.Entry, ...],
     ) -> None:
+        self._journal = entries
         self._kernels = kernels  # for autotune, which shows their resources
         self._device, self._barriers, self._max_in_flight = device, barriers, max_in_flight
         self._priority = priority
@@ -130,6 +133,65 @@ class Graph:
         from .._measure.benchmark import profile
 
         return profile(self, inputs, budget_s=budget_s, timeout_s=timeout_s)
+
+    def check(
+        self,
+        inputs: Mapping[str, object] | None = None,
+        *,
+        allow_inf: bool | Iterable[str] = False,
+        timeout_s: float | None = None,
+    ) -> CheckReport:
+        """Run one request slowly, and return its accesses out of bounds, and its first NaN and infinity.
+
+        It runs on copies, so no buffer changes. Only the vulkan engine checks bounds; the report says so.
+
+        Args:
+            inputs: As for `run`, with the same errors.
+            allow_inf: Where infinities are meant: True, or labels of dispatches and names of bindings.
+            timeout_s: The longest wait for any one dispatch.
+
+        Example:
+            report = graph.check({"ids": ids}, allow_inf=["mask"])
+            assert report.ok, str(report)
+        """
+        from .._faults.api import check
+
+        return check(self._device, self._journal, self._accepted(inputs), allow_inf, timeout_s)
+
+    def trace(
+        self,
+        inputs: Mapping[str, object] | None = None,
+        *,
+        until: int | str = -1,
+        round: int | None = None,
+        timeout_s: float | None = None,
+    ) -> dict[Any, NDArray[Any]]:
+        """Return the buffers of one dispatch just after it ran, scratch included, by the shader's names.
+
+        It runs on copies, so no buffer changes.
+
+        Args:
+            inputs: As for `run`, with the same errors.
+            until: The dispatch's place in recorded order, or its label if no other has that one.
+            round: For a dispatch in a loop, the round, from 0. The default is the first.
+            timeout_s: The longest wait for any one dispatch.
+
+        Raises:
+            ArgumentError: There is no such dispatch, or with these inputs its loop has no such round.
+
+        Example:
+            fault = graph.check(inputs).faults[0]
+            buffers = graph.trace(inputs, until=fault.dispatch, round=fault.round)
+        """
+        from .._faults.api import trace
+
+        return trace(self._device, self._journal, self._accepted(inputs), until, round, timeout_s)
+
+    def _accepted(self, inputs: object) -> dict[str, Any]:
+        """Return the inputs, or raise what a request would."""
+        given = {} if inputs is None else values.as_dict(inputs, "inputs")
+        self._core.check_inputs(given)
+        return given
 
     def _specs(self, kind: _core.PortKind) -> dict[str, ArraySpec]:
         return {name: ArraySpec(*spec) for name, spec in self._core.specs(kind).items()}

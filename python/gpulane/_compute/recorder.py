@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import _core
-from . import arrays, casting, values
+from . import arrays, casting, journal, values
 from .buffer import Buffer, GraphBuffer, Shaped
 from .graph import Graph, ScratchPool
 
@@ -53,6 +54,9 @@ class Recorder:
         self._device = device
         self._core = _core.Recorder(device._core)
         self._kernels: dict[Kernel, None] = {}
+        self._journal: list[journal.Entry] = []
+        self._entries = self._journal  # where the next one goes: there, or in the body of the open loop
+        self._lock = threading.RLock()  # keeps the journal in the core's order
 
     @property
     def device(self) -> Device:
@@ -121,17 +125,25 @@ class Recorder:
     ) -> None:
         """Record a dispatch, as for `Device.run`. Numbers are fixed now, and scalars per request."""
         checked = None if label is None else values.text("label", label)
-        self._core.dispatch(kernel, arguments, threads, workgroups, checked)
-        self._kernels[kernel] = None
+        given = {} if arguments is None else values.as_dict(arguments, "arguments")
+        with self._lock:
+            self._core.dispatch(kernel, given, threads, workgroups, checked)
+            self._entries.append(journal.dispatch(kernel, given, threads, workgroups, checked))
+            self._kernels[kernel] = None
 
     def copy(self, source: Buffer | GraphBuffer, target: Buffer | GraphBuffer) -> None:
         """Record a copy between two buffers of the same size in bytes. They may be disjoint views of one."""
-        self._core.copy(_buffer("source", source), _buffer("target", target))
+        with self._lock:
+            self._core.copy(_buffer("source", source), _buffer("target", target))
+            self._entries.append(journal.Copy(source, target))
 
     def fill(self, target: Buffer | GraphBuffer, value: object) -> None:
         """Record setting every element of `target` to `value`, which its dtype must be able to hold."""
         checked = _buffer("target", target)
-        self._core.fill(checked, casting.item_bytes(value, checked.dtype))
+        item = casting.item_bytes(value, checked.dtype)
+        with self._lock:
+            self._core.fill(checked, item)
+            self._entries.append(journal.Fill(checked, item))
 
     @contextlib.contextmanager
     def repeat(
@@ -152,11 +164,16 @@ class Recorder:
         scalar = count if isinstance(count, GraphScalar) else None
         if scalar is None:
             most = values.whole("count", count, 0, _MOST_ROUNDS if most is None else most)
-        self._core.begin_loop(most, scalar, None if while_ is None else _buffer("while_", while_))
+        with self._lock:
+            self._core.begin_loop(most, scalar, None if while_ is None else _buffer("while_", while_))
+            self._entries = []
+            self._journal.append(journal.Repeat(scalar or most, while_, self._entries))
         try:
             yield
         finally:
-            self._core.end_loop()
+            with self._lock:
+                self._entries = self._journal
+                self._core.end_loop()
 
     def barrier(self) -> None:
         """Record a marker: with `barriers="markers"`, what follows sees all that came before."""
@@ -186,7 +203,9 @@ class Recorder:
         priority = values.choice("priority", priority, ("normal", "background"))
         if pool is not None and not isinstance(pool, ScratchPool):
             raise values.refuse("pool", pool, "a result of Device.scratch_pool(), or None")
-        return Graph(self._device, self._core, barriers, slots, priority, pool, tuple(self._kernels))
+        with self._lock:
+            recorded = tuple(self._kernels), tuple(self._journal)
+            return Graph(self._device, self._core, barriers, slots, priority, pool, *recorded)
 
     def _limit_sum(self, scalars: Sequence[GraphScalar], most: int, reason: str) -> None:
         """Refuse a request in which one of these is negative, or they add up to more than `most`."""
@@ -202,8 +221,11 @@ class Recorder:
         length: GraphScalar | None = None,
     ) -> GraphBuffer:
         lengths, item, size = arrays.layout(shape, dtype)
-        port = self._core.add_port(kind, name, lengths, item, size, values.flag("zero", zero), length)
-        return GraphBuffer(self._device, port, lengths, item)
+        with self._lock:
+            port = self._core.add_port(kind, name, lengths, item, size, values.flag("zero", zero), length)
+            buffer = GraphBuffer(self._device, port, lengths, item)
+            self._entries.append(journal.Declare(kind, name, buffer))
+        return buffer
 
 
 def _buffer(name: str, given: object) -> Shaped:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import math
 import reprlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -16,6 +18,7 @@ from .._log import warn_caller
 # The core takes no value above 64 KiB.
 _MOST_ITEMS = 1 << 16
 _LONGEST_NAME = 1024
+_warning = contextvars.ContextVar("gpulane.data_warnings", default=True)
 
 # The core converts these types itself.
 NUMPY_NUMBERS: dict[type, type] = {np.dtype(code).type: int for code in np.typecodes["AllInteger"]}
@@ -41,7 +44,18 @@ def refuse(name: str, value: object, expected: str) -> ArgumentError:
 
 
 def warn(message: str) -> None:
-    warn_caller(message, DataWarning)
+    if _warning.get():
+        warn_caller(message, DataWarning)
+
+
+@contextlib.contextmanager
+def without_warnings() -> Iterator[None]:
+    """Give no DataWarning in this thread or task. `warnings.catch_warnings` would silence all of them."""
+    token = _warning.set(False)
+    try:
+        yield
+    finally:
+        _warning.reset(token)
 
 
 class Reading:

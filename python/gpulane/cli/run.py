@@ -32,6 +32,13 @@ def register(commands: Commands) -> None:
         metavar="NAME=FILE",
         help="save a binding there, even over an input; may be repeated",
     )
+    checking = parser.add_argument_group("finding faults")
+    checking.add_argument(
+        "--check",
+        action="store_true",
+        help="also look for indices out of bounds, NaNs and infinities, and exit 1 if there are any",
+    )
+    checking.add_argument("--allow-inf", action="store_true", help="with --check: infinities are meant")
     parser.set_defaults(run=_run)
 
 
@@ -67,14 +74,18 @@ def _destinations(args: argparse.Namespace, shader: ShaderFile, launch: _launch.
     return result
 
 
-def _run(args: argparse.Namespace) -> None:
+def _run(args: argparse.Namespace) -> int:
     import numpy as np
 
+    if args.allow_inf and not args.check:
+        raise ArgumentError("--allow-inf has no effect without --check.")
     shader = read_shader(args.shader, args.include_dir)
     with _options.open_device(args) as dev:
         launch = _launch.prepare(dev, shader, args)
         paths = _destinations(args, shader, launch)
-        launch.graph().run(timeout_s=args.timeout)
+        graph = launch.graph()
+        report = graph.check(allow_inf=args.allow_inf, timeout_s=args.timeout) if args.check else None
+        graph.run(timeout_s=args.timeout)
         results = {
             one.name: one.result(launch.values[one.key].read())
             for one in launch.arguments
@@ -89,3 +100,7 @@ def _run(args: argparse.Namespace) -> None:
     for name, array in results.items():
         print_line(f"\n{name}: {array.dtype} {array.shape}, saved as {paths[name]}")
         print_line(np.array2string(array, threshold=32, max_line_width=100))
+    if report is None:
+        return 0
+    print_line(f"\n{report}")
+    return int(not report.ok)

@@ -1,0 +1,1 @@
+"""Finding faults in kernels: `Graph.check` and `Graph.trace`."""
