@@ -128,3 +128,20 @@ def test_timed_replays(dev):
     graph.profile(inputs, budget_s=0.01)
     gpulane.benchmark(graph, inputs, repeats=3, budget_s=0.01)
     gpulane.benchmark(graph, inputs, repeats=3, budget_s=0.01, cache="cold", rotate_bytes=1 << 14)
+
+
+@pytest.mark.parametrize("priority", ["normal", "background"])
+def test_parameters_copies_fills_and_loops(dev, priority):
+    rec, increment = dev.recorder(), dev.kernel(INCREMENT)
+    state, flag = rec.parameter("state", 128, "u4"), rec.input("flag", 1, "u4")
+    rec.fill(carried := rec.scratch(64, "u4"), 7)
+    with rec.repeat(20, while_=flag):
+        rec.dispatch(increment, {"y": (local := rec.scratch(64, "u4"))}, threads=64)
+        rec.copy(local, state[:64])
+    rec.copy(carried, state[64:])
+    rec.copy(state, rec.output("y", 128, "u4", length=rec.scalar("n", "u4")))
+    graph = rec.build(priority=priority, pool=dev.scratch_pool())
+    for n in (1, 128, 1):
+        graph.run({"state": dev.zeros(128, "u4"), "flag": np.ones(1, "u4"), "n": n})
+        given = {"state": dev.zeros(128, "u4"), "flag": dev.zeros(1, "u4"), "n": n}
+        graph.run(given, out={"y": dev.zeros(128, "u4")})
