@@ -16,8 +16,8 @@ SOURCES = {
     ".".join(path.relative_to(ROOT / "python").with_suffix("").parts).removesuffix(".__init__"): path
     for path in (ROOT / "python").rglob("*.py")
 }
-# The one circle that is still allowed.
-KNOWN_CIRCLE_THROUGH = "gpulane._compute.device"
+# A buffer, a kernel, a recorder and a graph each have a `.device`, whose type they name for type checkers.
+OWNER = "gpulane._compute.device"
 
 
 def home_of(module, name):
@@ -33,13 +33,19 @@ def imports_of(module):
     """The package's modules that this one imports anywhere: in functions and for type checkers too."""
     package = module if SOURCES[module].name == "__init__.py" else module.rpartition(".")[0]
     found = set()
-    for node in ast.walk(ast.parse(SOURCES[module].read_text(encoding="utf-8"))):
+    tree = ast.parse(SOURCES[module].read_text(encoding="utf-8"))
+    blocks = [
+        node for node in tree.body if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+    ]
+    for_types = {node for block in blocks for node in block.body}
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             found |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
             parent = package.rsplit(".", node.level - 1)[0] if node.level else None
             base = ".".join(filter(None, [parent, node.module]))
-            found |= {home_of(base, alias.name) for alias in node.names}
+            if not (base == OWNER and node in for_types):
+                found |= {home_of(base, alias.name) for alias in node.names}
         elif isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == "gpulane":
             found.add(home_of("gpulane", node.attr))
     return (found & SOURCES.keys()) - {module, "gpulane"}
@@ -61,7 +67,7 @@ def circles(imports):
 
 def test_the_package_has_no_import_circle():
     imports = {module: imports_of(module) for module in SOURCES}
-    assert [circle for circle in circles(imports) if KNOWN_CIRCLE_THROUGH not in circle] == []
+    assert circles(imports) == []
     imports["gpulane._compute.dawn"].add("gpulane._compute.adapters")
     assert ("gpulane._compute.adapters", "gpulane._compute.dawn") in circles(imports)
 

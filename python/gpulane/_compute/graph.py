@@ -130,9 +130,11 @@ class Graph:
             budget_s: The most time to sample for, after warming up.
             timeout_s: The longest wait for any one submission.
         """
-        from .._measure.benchmark import profile
+        from .._measure.profiling import profile
 
-        return profile(self, inputs, budget_s=budget_s, timeout_s=timeout_s)
+        return profile(
+            self, inputs, device_name=self._device.adapter.name, budget_s=budget_s, timeout_s=timeout_s
+        )
 
     def check(
         self,

@@ -1,9 +1,8 @@
-"""Timing a graph or a kernel, as a whole and dispatch by dispatch."""
+"""Timing a graph or a kernel as a whole."""
 
 from __future__ import annotations
 
 import functools
-import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,14 +11,12 @@ import gpulane
 from .._compute import values
 from .._errors import ArgumentError
 from . import options, replay
-from .profile import Profile, assemble
 from .results import Benchmark
-from .sampling import Run, take_samples, warm_up
+from .sampling import take_samples, warm_up
 
 # Of one sample. A timer or a dispatch costs the host far more to record than the GPU to run.
 _MOST_DISPATCHES = 4096
 _MOST_GIVEN_DISPATCHES = 1 << 16
-_MOST_PROFILE_RUNS = 100
 
 
 def benchmark(
@@ -97,21 +94,3 @@ def benchmark(
             gb_per_s=rates[0],
             gflop_per_s=rates[1],
         )
-
-
-def profile(
-    graph: gpulane.Graph, inputs: Mapping[str, Any] | None, *, budget_s: float, timeout_s: float | None
-) -> Profile:
-    """Graph.profile. The three kinds of run take turns, so that a slow spell hits all alike."""
-    budget_s = options.positive("budget_s", budget_s)
-    parts: list[Run] = []
-    serial: list[Run] = []
-    total: list[Run] = []
-    with replay.Replay(graph, inputs, replay.choose(graph, None), (0, []), timeout_s) as timer:
-        warm_up(lambda _: timer.run(1, barriers="serial"), most_repeats=1, budget_s=budget_s)
-        deadline = time.perf_counter() + budget_s
-        while not parts or (len(parts) < _MOST_PROFILE_RUNS and time.perf_counter() < deadline):
-            parts.append(timer.run(1, barriers="serial", each=True))
-            serial.append(timer.run(1, barriers="serial"))
-            total.append(timer.run(1, barriers=graph.barriers))
-    return assemble(graph.labels, graph.device.adapter.name, parts=parts, serial=serial, total=total)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
-
-import gpulane
+from typing import Any, Protocol
 
 from .. import _core
 from .._compute import values
@@ -17,7 +15,19 @@ _ROTATE_BYTES = 256 << 20
 _MOST_ROTATE_BYTES = 16 << 30
 
 
-def mode(graph: gpulane.Graph, barriers: object) -> str:
+class Replayable(Protocol):
+    """What a replay needs of a Graph, which in turn needs replays for its `profile`."""
+
+    _core: _core.Graph
+
+    @property
+    def barriers(self) -> str: ...
+
+    @property
+    def labels(self) -> tuple[str, ...]: ...
+
+
+def mode(graph: Replayable, barriers: object) -> str:
     """The replay mode that `barriers=` asks for. A graph's own always runs, just as its requests do."""
     if barriers is None:
         return graph.barriers
@@ -30,7 +40,7 @@ def _several(given: object) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
 
 
-def choose(graph: gpulane.Graph, only: object) -> list[int]:
+def choose(graph: Replayable, only: object) -> list[int]:
     """The indices of the dispatches that `only=` names."""
     labels = graph.labels
     if not labels:
@@ -71,7 +81,7 @@ class Replay:
 
     def __init__(
         self,
-        graph: gpulane.Graph,
+        graph: Replayable,
         inputs: Mapping[str, Any] | None,
         chosen: list[int],
         rotated: tuple[int, list[str]],
