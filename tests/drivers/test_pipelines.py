@@ -45,3 +45,11 @@ def test_the_driver_compiles_a_cold_kernel_once(dev, caplog, source):
     with gpulane.Device(engine="vulkan", cache_dir=False) as cold, caplog.at_level(logging.DEBUG, "gpulane"):
         cold.kernel(source.replace("LANES", f"{dev.adapter.max_subgroup_size}u"))
     assert "The driver reused its code for 'main'." in caplog.messages
+
+
+@on_vulkan
+def test_a_kernel_with_checked_indices_compiles_and_is_valid_to_run(dev):
+    rec = dev.recorder()
+    arguments = {"x": rec.scratch(64, np.float32), "y": rec.scratch(64, np.float32), "p": {"factor": 2}}
+    rec.dispatch(dev.kernel(SCALE), arguments, threads=64)
+    assert rec.build().check().bounds_checked

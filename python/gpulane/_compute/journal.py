@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from .buffer import Shaped
     from .kernel import Kernel
 
-_UNCHANGING = (int, float, _core.View, _core.Scalar, type(None))
+_UNCHANGING = (_core.View, int, type(None), float, _core.Scalar)
+_MAPPINGS = (dict, Mapping)  # the first is much quicker to test for
+_NUMPY_VALUES = (np.ndarray, np.generic)
 
 
 class Declare(NamedTuple):
@@ -66,10 +68,10 @@ def snapshot(value: Any) -> Any:
     """Return a copy of a value that its owner may change later. Buffers and scalars stay themselves."""
     if isinstance(value, _UNCHANGING):
         return value
-    if isinstance(value, np.ndarray | np.generic):
-        return snapshot(value.tolist()) if value.dtype.hasobject else value.copy()
-    if isinstance(value, Mapping):
+    if isinstance(value, _MAPPINGS):
         return {key: snapshot(field) for key, field in value.items()}
+    if isinstance(value, _NUMPY_VALUES):
+        return snapshot(value.tolist()) if value.dtype.hasobject else value.copy()
     if isinstance(value, tuple) and hasattr(value, "_make"):  # a struct may take it by its names
         return value._make(map(snapshot, value))
     return [snapshot(item) for item in value] if isinstance(value, Sequence) else value

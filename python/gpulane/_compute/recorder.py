@@ -125,10 +125,11 @@ class Recorder:
     ) -> None:
         """Record a dispatch, as for `Device.run`. Numbers are fixed now, and scalars per request."""
         checked = None if label is None else values.text("label", label)
-        given = {} if arguments is None else values.as_dict(arguments, "arguments")
+        if type(arguments) is not dict:
+            arguments = {} if arguments is None else values.as_dict(arguments, "arguments")
         with self._lock:
-            self._core.dispatch(kernel, given, threads, workgroups, checked)
-            self._entries.append(journal.dispatch(kernel, given, threads, workgroups, checked))
+            self._core.dispatch(kernel, arguments, threads, workgroups, checked)
+            self._entries.append(journal.dispatch(kernel, arguments, threads, workgroups, checked))
             self._kernels[kernel] = None
 
     def copy(self, source: Buffer | GraphBuffer, target: Buffer | GraphBuffer) -> None:
