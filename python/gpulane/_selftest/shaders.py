@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,6 +30,10 @@ def mix_kernel(dev: gpulane.Device) -> gpulane.Kernel:
 
 def mixed(x: NDArray[np.uint32], key: int) -> NDArray[np.uint32]:
     return x[::-1] * np.uint32(2654435761) + np.uint32(key)
+
+
+def mixed_in_turn(x: NDArray[np.uint32], keys: Iterable[int]) -> NDArray[np.uint32]:
+    return functools.reduce(mixed, keys, x)
 
 
 def mix_graph(dev: gpulane.Device, length: int, *, max_in_flight: int = 2) -> gpulane.Graph:
