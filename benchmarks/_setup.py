@@ -34,6 +34,15 @@ def open_device(name: str, args: argparse.Namespace) -> tuple["gpulane.Device", 
     return dev, report
 
 
+def open_unexecuted(name: str, args: argparse.Namespace, chip: str) -> tuple["gpulane.Device", _harness.Report]:
+    """Likewise, for a production driver over the no-op kernel."""
+    dev = gpulane.Device(engine=args.engine)
+    report = _harness.Report(name, adapter=f"{dev.adapter.name}, posed as {chip} by a no-op kernel")
+    report.note(f"Driver: {dev.adapter.driver}. gpulane's engine: {dev.engine}")
+    report.note("Nothing executes, and the kernel's time is left out. Each figure is for one call.")
+    return dev, report
+
+
 def software_driver(dev: "gpulane.Device") -> tuple[str, str] | None:
     """The loader and the manifest that other libraries need in order to see this device, if any."""
     return _software_driver.installed() if dev.adapter.kind == "software" else None

@@ -16,7 +16,6 @@ import numpy as np
 import _floor
 import _host_calls
 import _setup
-import gpulane
 import request
 import submit
 from _harness import Report, Samples, fastest, interleave
@@ -103,10 +102,7 @@ def main() -> int:
         "--against", type=Path, metavar="FOLDER", help="another built checkout, to take turns"
     )
     args = parser.parse_args()
-    dev = gpulane.Device(engine=args.engine)
-    report = Report("host", adapter=f"{dev.adapter.name}, posed as {noop_kernel.CHIP} by a no-op kernel")
-    report.note(f"Driver: {dev.adapter.driver}. gpulane's engine: {dev.engine}")
-    report.note("Nothing executes, and the kernel's time is left out. Each figure is for one call.")
+    dev, report = _setup.open_unexecuted("host", args, noop_kernel.CHIP)
     other = args.against and _host_calls.OtherCheckout(args.against, args.engine)
     if other:
         report.note(f"The other checkout's package: {other.package}")

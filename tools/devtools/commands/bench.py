@@ -7,6 +7,8 @@ from pathlib import Path
 from .. import chips, conda, mesa, project, venv
 from ..shell import ROOT, Failure, call, left_out, say
 
+_OVER_THE_NOOP_KERNEL = ("host", "parameters")
+
 
 def run(arguments: list[str]) -> None:
     scripts = {path.stem: path for path in sorted((ROOT / "benchmarks").glob("[!_]*.py"))}
@@ -25,7 +27,7 @@ def run(arguments: list[str]) -> None:
     for name, script in scripts.items():
         say(f"benchmarks/{script.name}")
         try:
-            if name == "host":
+            if name in _OVER_THE_NOOP_KERNEL:
                 _run_on_chips(script, arguments, environment)
             else:
                 call(venv.PYTHON, script, *arguments, env=environment)
