@@ -34,7 +34,9 @@ def open_device(name: str, args: argparse.Namespace) -> tuple["gpulane.Device", 
     return dev, report
 
 
-def open_unexecuted(name: str, args: argparse.Namespace, chip: str) -> tuple["gpulane.Device", _harness.Report]:
+def open_unexecuted(
+    name: str, args: argparse.Namespace, chip: str
+) -> tuple["gpulane.Device", _harness.Report]:
     """Likewise, for a production driver over the no-op kernel."""
     dev = gpulane.Device(engine=args.engine)
     report = _harness.Report(name, adapter=f"{dev.adapter.name}, posed as {chip} by a no-op kernel")

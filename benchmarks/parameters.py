@@ -1,7 +1,8 @@
 """The host's CPU time for a request of 256 dispatches that all use a buffer which the request names.
 
-It runs over a kernel that executes nothing, as host.py does, and takes --chip likewise. gpulane's time includes
-its wait. A peer's is only that of binding, encoding and submitting, with the buffer in a group of its own.
+It runs over a kernel that executes nothing, as host.py does, and takes --chip likewise. gpulane's time
+includes its wait. A peer's is only that of binding, encoding and submitting, with the buffer in a group of
+its own.
 """
 
 import itertools
@@ -63,7 +64,9 @@ def of_gpulane(dev: gpulane.Device, weight_count: int) -> dict[str, Contender]:
 
     return {
         FIXED: Contender(dict, build(dev.upload(submit.X)).run, dev.synchronize),
-        KNOWN: Contender(itertools.cycle([new() for _ in range(IN_TURN)]).__next__, build(None).run, dev.synchronize),
+        KNOWN: Contender(
+            itertools.cycle([new() for _ in range(IN_TURN)]).__next__, build(None).run, dev.synchronize
+        ),
         NEW: Contender(new, build(None).run, dev.synchronize),
     }
 
@@ -103,7 +106,9 @@ def main() -> int:
     dev, report = _setup.open_unexecuted("parameters", args, noop_kernel.CHIP)
     peers = _setup.open_peers(dev)
     for case, weight_count in CASES.items():
-        contenders = of_gpulane(dev, weight_count) | {peer.name: of_peer(peer, weight_count) for peer in peers}
+        contenders = of_gpulane(dev, weight_count) | {
+            peer.name: of_peer(peer, weight_count) for peer in peers
+        }
         for name, one in contenders.items():
             with noop_kernel.counting() as counts:
                 one.batch_s()

@@ -1,4 +1,4 @@
-"""The memory of planned scratch beside the most bytes that are live at once, and the time to build long graphs.
+"""The memory of planned scratch beside the most that is live at once, and the time to build long graphs.
 
 An array is live from the dispatch that writes it to the last that reads it. The graphs have no inputs or
 outputs and one request in flight, so that all they hold is scratch.
@@ -131,7 +131,9 @@ def main() -> int:
     rows = {f"{count:,} dispatches": building(dev, count) for count in BUILT_DISPATCHES}
     report.figures("Recording and building", {"cpu_s": "CPU time", "each_s": "for each"}, rows)
     shortest, *_, longest = rows.values()
-    report.ratio("For each dispatch, the longest / the shortest", longest["each_s"], shortest["each_s"], at_most=1.5)
+    report.ratio(
+        "For each dispatch, the longest / the shortest", longest["each_s"], shortest["each_s"], at_most=1.5
+    )
     return report.finish(args)
 
 

@@ -16,6 +16,7 @@ VULKAN_EXTENSIONS = (
     "VK_EXT_robustness2",
     "VK_EXT_shader_atomic_float",
     "VK_KHR_cooperative_matrix",
+    "VK_KHR_external_memory_fd",
     "VK_KHR_pipeline_executable_properties",
     "VK_KHR_portability_enumeration",
     "VK_KHR_shader_maximal_reconvergence",

@@ -1,16 +1,20 @@
 """An HTTP service: top-k cosine similarity over an embedding table that stays on the GPU.
 
     pip install starlette uvicorn
-    python examples/search_service.py [TABLE.npy] --port 8000
+    python examples/search_service.py [TABLE.npy] --port 8000 --workers 4
     curl localhost:8000/search -d '{"vector": [0.1, 0.7, ...], "k": 5}'
 
 The graph is recorded once. Each request is one submission, awaited without blocking the event loop.
+With several workers, the first process uploads the table and they all attach to that one copy.
 """
 
 import argparse
 import contextlib
 import json
+import os
+import pickle
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 import numpy as np
 import uvicorn
@@ -25,6 +29,7 @@ MAX_K = 32
 BLOCK = 256
 TIMEOUT_S = 30.0
 MAX_BODY_BYTES = 1 << 20
+HANDLE_VARIABLE = "SEARCH_SERVICE_TABLE"
 
 HIT = np.dtype([("score", np.float32), ("row", np.uint32)])
 WGSL = """
@@ -74,14 +79,19 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return (scaled / np.maximum(np.linalg.norm(scaled, axis=-1, keepdims=True), 1e-30)).astype(np.float32)
 
 
-def build_search(dev: gpulane.Device, table: np.ndarray) -> gpulane.Graph:
+def upload_columns(dev: gpulane.Device, table: np.ndarray, *, shareable: bool = False) -> gpulane.Buffer:
+    return dev.upload(unit(table).T, shareable=shareable)
+
+
+def build_search(dev: gpulane.Device, table: np.ndarray | gpulane.BufferHandle) -> gpulane.Graph:
     """A graph from a unit "query" to its MAX_K best "hits"."""
     constants = {"BLOCK": BLOCK, "MAX_K": MAX_K}
     score, keep_best = (dev.kernel(WGSL, entry=name, constants=constants) for name in ("score", "keep_best"))
-    rows, width = table.shape
+    columns = dev.attach(table) if isinstance(table, gpulane.BufferHandle) else upload_columns(dev, table)
+    width, rows = columns.shape
     rec = dev.recorder()
     query, hits = rec.input("query", (width,), np.float32), rec.scratch((rows,), HIT, zero=False)
-    rec.dispatch(score, {"columns": dev.upload(unit(table).T), "query": query, "hits": hits}, threads=rows)
+    rec.dispatch(score, {"columns": columns, "query": query, "hits": hits}, threads=rows)
     while (blocks := -(-len(hits) // BLOCK)) > 1:
         candidates, hits = hits, rec.scratch((blocks * MAX_K,), HIT, zero=False)
         rec.dispatch(keep_best, {"candidates": candidates, "hits": hits}, workgroups=blocks)
@@ -103,13 +113,15 @@ async def read_query(request: Request, width: int) -> tuple[np.ndarray, int]:
     return unit(np.array(vector, np.float64)), k
 
 
-def create_app(table: np.ndarray, *, engine: str = "auto") -> Starlette:
-    rows, width = table.shape
+def create_app(table: np.ndarray | gpulane.BufferHandle, *, engine: str = "auto") -> Starlette:
+    """`table` is an array of rows, or the handle of the columns that another process has uploaded."""
+    shared = isinstance(table, gpulane.BufferHandle)
+    rows, width = table.shape[::-1] if shared else table.shape
 
     # The device opens in the worker, after any fork().
     @contextlib.asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[dict[str, object]]:
-        with gpulane.Device(engine=engine) as dev:
+        with gpulane.Device(table.gpu_id if shared else None, engine=engine) as dev:
             yield {"graph": build_search(dev, table)}
 
     async def search(request: Request) -> JSONResponse:
@@ -125,7 +137,8 @@ def create_app(table: np.ndarray, *, engine: str = "auto") -> Starlette:
         """A real request, so that a lost device fails it and the supervisor restarts the service."""
         graph = request.state.graph
         await graph.run_async({"query": np.zeros(width, np.float32)}, timeout_s=TIMEOUT_S)
-        return JSONResponse({"adapter": graph.device.adapter.name, "rows": rows, "width": width})
+        adapter = graph.device.adapter.name
+        return JSONResponse({"adapter": adapter, "rows": rows, "width": width, "worker": os.getpid()})
 
     async def unavailable(request: Request, error: Exception) -> JSONResponse:
         return JSONResponse({"error": str(error)}, 503)
@@ -161,11 +174,28 @@ def load_table(parser: argparse.ArgumentParser, args: argparse.Namespace) -> np.
     return table
 
 
+def create_worker_app() -> Starlette:
+    """Uvicorn calls this in each worker, and again in any that it starts in place of one that died."""
+    return create_app(pickle.loads(bytes.fromhex(os.environ[HANDLE_VARIABLE])), engine="vulkan")
+
+
 def main() -> None:
     parser = make_parser(__doc__)
+    parser.add_argument("--workers", type=int, default=1, help="processes, which share one copy of the table")
     args = parser.parse_args()
     table = load_table(parser, args)
-    uvicorn.run(create_app(table, engine=args.engine), host=args.host, port=args.port, access_log=False)
+    options = {"host": args.host, "port": args.port, "access_log": False}
+    if args.workers <= 1:
+        uvicorn.run(create_app(table, engine=args.engine), **options)
+        return
+    with gpulane.Device(engine=args.engine) as dev:
+        try:
+            columns = upload_columns(dev, table, shareable=True)
+        except gpulane.UnsupportedError as error:
+            parser.error(f"--workers needs shared memory. {error}")
+        del table
+        os.environ[HANDLE_VARIABLE] = pickle.dumps(columns.share()).hex()
+        uvicorn.run(f"{Path(__file__).stem}:create_worker_app", factory=True, workers=args.workers, **options)
 
 
 if __name__ == "__main__":

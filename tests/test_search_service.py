@@ -3,13 +3,16 @@
 import contextlib
 import http.client
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 SERVICE = Path(__file__).parents[1] / "examples/search_service.py"
@@ -18,11 +21,11 @@ TABLE = np.random.default_rng(0).normal(size=(2500, 24)).astype(np.float32)
 TABLE[2000] = TABLE[7]
 
 
-@pytest.fixture(scope="session")
-def ask(engine, tmp_path_factory):
-    path = tmp_path_factory.mktemp("service") / "table.npy"
-    np.save(path, TABLE)
-    command = [sys.executable, SERVICE, path, "--port", "0", "--engine", engine]
+@contextlib.contextmanager
+def serving(folder, *options):
+    """Gives a function that makes one request, and the service's process."""
+    np.save(folder / "table.npy", TABLE)
+    command = [sys.executable, SERVICE, folder / "table.npy", "--port", "0", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             log = ""
@@ -37,12 +40,20 @@ def ask(engine, tmp_path_factory):
                     response = link.getresponse()
                     return response.status, json.load(response)
 
-            yield ask
-            server.terminate()
-            log = server.communicate(timeout=60)[1]
-            assert "Traceback" not in log and ("shutdown complete" in log or sys.platform == "win32"), log
+            yield ask, server
         finally:
-            server.kill()
+            server.terminate()  # which also ends its workers
+            try:
+                log = server.communicate(timeout=60)[1]
+            finally:
+                server.kill()
+        assert "Traceback" not in log and ("shutdown complete" in log or sys.platform == "win32"), log
+
+
+@pytest.fixture(scope="session")
+def ask(engine, tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("service"), "--engine", engine) as (ask, _):
+        yield ask
 
 
 def test_concurrent_clients_each_get_numpys_answer(ask):
@@ -78,3 +89,26 @@ def test_a_bad_request_is_told_why_and_the_service_goes_on(ask):
         assert status == 400 and reason in answer["error"]
     status, answer = ask("/health")
     assert (status, answer["rows"], answer["width"]) == (200, 2500, 24)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shares memory")
+def test_workers_share_the_table_and_one_that_dies_is_replaced(tmp_path, driver):
+    def wait_for_workers(count):
+        while count:
+            line = server.stderr.readline() or pytest.fail("the service has ended")
+            count -= "startup complete" in line
+
+    def tables_in(process):
+        """lavapipe keeps shared memory in a file of its own."""
+        maps = Path(f"/proc/{process.pid}/maps").read_text().splitlines()
+        return {line.split()[4] for line in maps if "llvmpipe memory fd" in line}
+
+    with serving(tmp_path, "--workers", "2") as (ask, server):
+        wait_for_workers(2)
+        os.kill(ask("/health")[1]["worker"], signal.SIGKILL)
+        wait_for_workers(1)
+        test_concurrent_clients_each_get_numpys_answer(ask)
+        if driver == "lavapipe":
+            parent = psutil.Process(server.pid)
+            (table,) = tables_in(parent)
+            assert [one for child in parent.children() for one in tables_in(child)] == [table, table]

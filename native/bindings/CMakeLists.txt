@@ -19,6 +19,7 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN gp
   request.cpp
   resources.cpp
   shader.cpp
+  sharing.cpp
   submission.cpp
   survey.cpp
   transfers.cpp

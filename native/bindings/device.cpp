@@ -114,6 +114,7 @@ void bind_device(nb::module_& m) {
       .def("synchronize", synchronize, "device"_a, "timeout_s"_a.none())
       .def("take_notices", take_notices);
   bind_transfers(device);
+  bind_sharing(device);
   bind_figures(device);
 }
 

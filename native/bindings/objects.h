@@ -22,6 +22,7 @@ struct PyDevice {
   uint32_t tag() const { return tagged ? nb::cast<uint32_t>(current_tag()[0]) : 0; }
 };
 
+void bind_sharing(nb::class_<PyDevice>& device);
 void bind_transfers(nb::class_<PyDevice>& device);
 
 struct PyKernel {

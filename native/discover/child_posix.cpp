@@ -10,10 +10,10 @@
 #include <mutex>
 #include <system_error>
 
+#include "base/descriptor.h"
 #include "base/environ.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "discover/descriptor.h"
 #include "discover/platform.h"
 
 namespace gpulane::discover {

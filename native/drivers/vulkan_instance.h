@@ -23,6 +23,7 @@ namespace gpulane::drivers {
   X(EnumeratePhysicalDevices)                        \
   X(GetDeviceProcAddr)                               \
   X(GetPhysicalDeviceCooperativeMatrixPropertiesKHR) \
+  X(GetPhysicalDeviceExternalBufferProperties)       \
   X(GetPhysicalDeviceFeatures2)                      \
   X(GetPhysicalDeviceMemoryProperties2)              \
   X(GetPhysicalDeviceProperties)                     \

@@ -16,6 +16,11 @@ target_sources(gpulane_engines PRIVATE
   vulkan/recording.cpp
   vulkan/spirv_support.cpp
 )
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  target_sources(gpulane_engines PRIVATE vulkan/sharing_linux.cpp)
+else()
+  target_sources(gpulane_engines PRIVATE vulkan/sharing_absent.cpp)
+endif()
 if(APPLE)
   target_sources(gpulane_engines PRIVATE
     metal/buffer.mm metal/compiler.mm metal/encoder.mm metal/engine.mm metal/mps.mm metal/msl_kernels.mm

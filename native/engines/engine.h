@@ -60,6 +60,17 @@ class Buffer : public Resource {
   virtual void mark_written(uint64_t /*bytes*/) {}
   // The contents, once the GPU is done with the buffer. Valid until the next submission that uses it.
   virtual const std::byte* read() { return host; }
+  // Where other processes ask for it, if it is shared.
+  virtual std::string shared_address() const { return {}; }
+};
+
+// What a holder of shared memory has sent, or nothing for new memory. The descriptors stay the caller's.
+struct Sharing {
+  std::string message;
+  int memory = -1;
+  int listener = -1;
+
+  bool received() const { return memory >= 0; }
 };
 
 enum class Language { wgsl, spirv, msl };
@@ -173,6 +184,8 @@ class Engine {
 
   // `size` is a positive multiple of 16.
   virtual std::unique_ptr<Buffer> create_buffer(uint64_t size, Memory memory) = 0;
+  // Device memory that processes share. Null if this engine or platform has none.
+  virtual std::unique_ptr<Buffer> create_shared_buffer(uint64_t /*size*/, const Sharing&) { return nullptr; }
 
   // Throws the compiler's error for the module, if it has one.
   virtual void check_wgsl(std::string_view source) = 0;

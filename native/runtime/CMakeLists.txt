@@ -26,6 +26,7 @@ target_sources(gpulane_runtime PRIVATE
   measure/replay_memory.cpp
   memory/commands.cpp
   memory/read_job.cpp
+  memory/sharing.cpp
   memory/transfers.cpp
   memory/write_job.cpp
   open.cpp

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/kernels/kernel.h"
-#include "runtime/memory/transfers.h"
+#include "runtime/memory/sharing.h"
 
 namespace gpulane {
 
@@ -20,6 +20,7 @@ struct DeviceContext : std::enable_shared_from_this<DeviceContext> {
   const std::shared_ptr<Scheduler> scheduler;
   const std::shared_ptr<KernelCache> kernels;
   Transfers transfers;
+  SharedBuffers shared{transfers};
 };
 
 }  // namespace gpulane

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from ._compute.reflection import Override as Override
     from ._compute.reflection import ShaderMember as ShaderMember
     from ._compute.reflection import ShaderType as ShaderType
+    from ._compute.sharing import BufferHandle as BufferHandle
     from ._compute.stats import CacheStats as CacheStats
     from ._compute.stats import Counters as Counters
     from ._compute.stats import MemoryStats as MemoryStats
@@ -89,6 +90,7 @@ _NAMES = {
     "_compute.pending": ("Pending",),
     "_compute.recorder": ("GraphScalar", "Recorder"),
     "_compute.reflection": ("Binding", "Override", "ShaderMember", "ShaderType"),
+    "_compute.sharing": ("BufferHandle",),
     "_compute.stats": ("CacheStats", "Counters", "MemoryStats"),
     "_discovery.api": ("discover", "free_memory", "system_info"),
     "_discovery.environment": ("visibility_env",),

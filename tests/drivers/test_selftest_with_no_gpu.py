@@ -29,4 +29,5 @@ def test_every_check_fails(switch):
     for one in checks:
         lacking = one["status"] == "skipped" and "lacks" in one["detail"]
         lost = not switch and one["cause"] == "error" and "DeviceLostError" in one["detail"]
-        assert one["cause"] == "wrong_answer" or lacking or lost, one
+        no_export = one["name"] == "sharing" and one["status"] != "passed"  # the shims export no memory
+        assert one["cause"] == "wrong_answer" or lacking or lost or no_export, one

@@ -4,10 +4,10 @@
 #include <cinttypes>
 #include <cstdio>
 
+#include "base/descriptor.h"
 #include "base/numbers.h"
 #include "base/text.h"
 #include "discover/catalog.h"
-#include "discover/descriptor.h"
 #include "discover/linux/amdgpu.h"
 #include "discover/linux/amdgpu_api.h"
 #include "discover/linux/linux.h"

@@ -8,7 +8,7 @@
 #include <climits>
 #include <memory>
 
-#include "discover/descriptor.h"
+#include "base/descriptor.h"
 #include "discover/parse.h"
 
 namespace gpulane::discover {

@@ -103,10 +103,7 @@ std::vector<uint32_t> Allocator::types_for(Memory memory, uint64_t size, uint32_
 }
 
 std::unique_ptr<Buffer> Allocator::create_buffer(uint64_t size, Memory memory) {
-  VkBufferCreateInfo info{VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, nullptr, 0, size};
-  info.usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
-               VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
-               VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT;
+  VkBufferCreateInfo info{VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, nullptr, 0, size, kBufferUsage};
   Handle<VkBuffer> buffer = GPULANE_VK_MAKE(vk_, Buffer, info);
   VkMemoryRequirements needs;
   vk_.GetBufferMemoryRequirements(vk_.device, buffer, &needs);
@@ -125,7 +122,11 @@ std::unique_ptr<Buffer> Allocator::create_buffer(uint64_t size, Memory memory) {
           "vkBindBufferMemory");
     return allocation;
   }
-  if (most_room >= needs.size) fail(ErrorKind::out_of_memory, "The driver refused to allocate it.");
+  fail_for_room(needs.size, most_room);
+}
+
+void Allocator::fail_for_room(uint64_t needed, uint64_t most_room) {
+  if (most_room >= needed) fail(ErrorKind::out_of_memory, "The driver refused to allocate it.");
   fail(ErrorKind::out_of_memory, "Only ", most_room,
        " bytes are free. Other processes and Devices may hold some.");
 }

@@ -9,6 +9,10 @@
 
 namespace gpulane::engine::vulkan {
 
+constexpr VkBufferUsageFlags kBufferUsage =
+    VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT | VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
+    VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT | VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT;
+
 class VulkanBuffer : public Buffer {
  public:
   VkBuffer handle = VK_NULL_HANDLE;
@@ -22,6 +26,7 @@ class Allocator {
   Allocator(const Context& vk, const DebugOptions& debug);
 
   std::unique_ptr<Buffer> create_buffer(uint64_t size, Memory memory);
+  std::unique_ptr<Buffer> create_shared_buffer(uint64_t size, const Sharing& sharing);
   uint64_t reserved_bytes() const;
   // Frees the large blocks that are empty.
   void trim() noexcept;
@@ -49,6 +54,7 @@ class Allocator {
 
   std::vector<uint32_t> types_for(Memory memory, uint64_t size, uint32_t allowed) const;
   std::optional<Piece> take(uint32_t type, uint64_t size, uint64_t alignment);
+  [[noreturn]] static void fail_for_room(uint64_t needed, uint64_t most_room);
   uint64_t room_in(uint32_t heap) const;
   std::optional<Piece> carve(std::list<Block>::iterator block, uint64_t size, uint64_t alignment);
   std::list<Block> create_block(uint32_t type, uint64_t size, bool shared);

@@ -41,6 +41,8 @@ Context::Context(const drivers::VulkanInstance& instance, const drivers::VulkanD
   timestamp_bits = best->timestampValidBits;
 
   drivers::drop_unwanted(features);
+  if (physical.has_extension(VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME))
+    features.extensions.push_back(VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME);
   features.add_shader_extensions(instance, physical);
   float priority = 1;
   VkDeviceQueueCreateInfo queue_info{

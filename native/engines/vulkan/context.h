@@ -23,7 +23,7 @@ namespace gpulane::engine::vulkan {
   X(GetPipelineExecutablePropertiesKHR) X(GetPipelineExecutableStatisticsKHR) X(GetSemaphoreCounterValue) \
   X(InvalidateMappedMemoryRanges) X(MapMemory) X(QueueSubmit) X(UpdateDescriptorSets) X(WaitSemaphores) \
   X(CmdSetEvent) X(CreateEvent) X(DestroyEvent) X(GetEventStatus) X(GetQueryPoolResults) X(ResetEvent) \
-  X(ResetQueryPool)
+  X(ResetQueryPool) X(GetMemoryFdKHR)
 // clang-format on
 
 [[noreturn]] void fail_with(VkResult result, const char* call);

@@ -36,6 +36,10 @@ class VulkanEngine final : public Engine {
     return allocator_.create_buffer(size, memory);
   }
 
+  std::unique_ptr<Buffer> create_shared_buffer(uint64_t size, const Sharing& sharing) override {
+    return allocator_.create_shared_buffer(size, sharing);
+  }
+
   void check_wgsl(std::string_view source) override { compiler_.check(source); }
 
   std::unique_ptr<Pipeline> compile(std::shared_ptr<const Source> source,

@@ -36,12 +36,12 @@ void Transfers::check_buffer_size(uint64_t bytes) const {
     fail(ErrorKind::argument, "A buffer of ", bytes, " bytes is above the device's limit of ", limit, ".");
 }
 
-Slice Transfers::allocate(uint64_t bytes, Purpose purpose) {
+Slice Transfers::allocate(uint64_t bytes, Purpose purpose, const engine::Sharing* sharing) {
   queue_->state.check();
   check_buffer_size(bytes);
   return with_room([&](const EngineUse& use) {
     return Slice::of(std::make_shared<Storage>(
-        Storage{queue_, bytes, use.allocate(bytes, engine::Memory::device, purpose)}));
+        Storage{queue_, bytes, use.allocate(bytes, engine::Memory::device, purpose, sharing)}));
   });
 }
 

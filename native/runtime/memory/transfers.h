@@ -20,7 +20,7 @@ class Transfers {
   Slice zeros(uint64_t bytes, Purpose purpose = Purpose::buffer);
   Slice upload(std::span<const std::byte> data, Purpose purpose = Purpose::buffer);
   // A buffer with whatever its memory held before.
-  Slice allocate(uint64_t bytes, Purpose purpose);
+  Slice allocate(uint64_t bytes, Purpose purpose, const engine::Sharing* sharing = nullptr);
   // Gives a buffer that nothing has used yet its contents.
   void initialize(const Slice& slice, std::span<const std::byte> data);
 

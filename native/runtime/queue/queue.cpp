@@ -57,7 +57,8 @@ MemoryStats Queue::memory_stats() {
   });
 }
 
-Owned<engine::Buffer> EngineUse::allocate(uint64_t bytes, engine::Memory memory, Purpose purpose) const {
+Owned<engine::Buffer> EngineUse::allocate(uint64_t bytes, engine::Memory memory, Purpose purpose,
+                                          const engine::Sharing* sharing) const {
   uint64_t size = round_up(std::max<uint64_t>(bytes, 1), 16);
   auto free_retired = [&] {
     queue.timeline.poll(*this);
@@ -70,7 +71,11 @@ Owned<engine::Buffer> EngineUse::allocate(uint64_t bytes, engine::Memory memory,
     bool reclaimable = queue.resources.retiring_bytes() || queue.resources.destroying() ||
                        queue.resources.stats().staging_bytes;
     try {
-      return own(engine().create_buffer(size, memory), purpose, size);
+      auto buffer =
+          sharing ? engine().create_shared_buffer(size, *sharing) : engine().create_buffer(size, memory);
+      if (!buffer)
+        fail(ErrorKind::unsupported, "The ", queue.engine_name, " engine cannot share memory here.");
+      return own(std::move(buffer), purpose, size);
     } catch (const Error& error) {
       if (error.kind != ErrorKind::out_of_memory) throw;
       if (!first || !reclaimable) {

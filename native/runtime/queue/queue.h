@@ -17,7 +17,8 @@ class EngineUse {
 
   engine::Engine& engine() const;
   // Where memory is short, this first frees what the GPU is done with. It does not wait for the GPU.
-  Owned<engine::Buffer> allocate(uint64_t bytes, engine::Memory memory, Purpose purpose) const;
+  Owned<engine::Buffer> allocate(uint64_t bytes, engine::Memory memory, Purpose purpose,
+                                 const engine::Sharing* sharing = nullptr) const;
   Owned<engine::Program> record(std::span<const engine::Command> commands, bool once = false) const;
   template <class T>
   Owned<T> own(std::unique_ptr<T> resource, Purpose purpose = Purpose::other, uint64_t bytes = 0) const;

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from .. import _core
 from .._errors import ArgumentError
-from . import arrays, casting, dlpack, pending
+from . import arrays, casting, dlpack, pending, sharing
 from .values import describe, refuse
 
 if TYPE_CHECKING:
@@ -176,6 +176,18 @@ class Buffer(Shaped):
     def fill(self, value: object) -> None:
         """Set every element to `value`, on the device. Raises ArgumentError if the dtype cannot hold it."""
         self._device._core.fill(self, casting.item_bytes(value, self._dtype))
+
+    def share(self, *, timeout_s: float | None = None) -> sharing.BufferHandle:
+        """Wait for the work submitted so far, and return a handle for `Device.attach` in another process.
+
+        Raises:
+            ArgumentError: Unless the buffer came from `upload(shareable=True)` or from `attach`.
+            UnsupportedError: On any engine but Vulkan on Linux.
+        """
+        dev = self._device
+        handle = sharing.handle_for(dev._core, dev.adapter, self, self._shape, self._dtype)
+        dev.synchronize(timeout_s=timeout_s)  # another process's queue knows nothing of this one's writes
+        return handle
 
     def _array_to_write(self, array: object) -> NDArray[Any]:
         return arrays.contiguous(arrays.conform(array, "The array to write", self._shape, self._dtype))

@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 from .. import _cache, _core
 from .._discovery.results import GpuInfo
 from .._errors import ArgumentError, UnsupportedError
-from . import adapters, arrays, selection, values
+from . import adapters, arrays, selection, sharing, values
 from .adapters import AdapterInfo, Limits
 from .buffer import Buffer
 from .graph import ScratchPool
@@ -171,12 +171,31 @@ class Device:
         msl = workgroup_size, workgroup_memory_bytes
         return Kernel(self, source, entry, language, constants, label, bounds_checks, *msl, include_dirs)
 
-    def upload(self, array: object) -> Buffer:
-        """Return a copy, on the device, of a NumPy array, a buffer-protocol object or host DLPack."""
+    def upload(self, array: object, *, shareable: bool = False) -> Buffer:
+        """Return a copy, on the device, of a NumPy array, a buffer-protocol object or host DLPack.
+
+        With `shareable`, other processes can attach to it: see `Buffer.share`. That raises UnsupportedError
+        on any engine but Vulkan on Linux.
+        """
+        upload = self._core.upload
+        if shareable is not False and values.flag("shareable", shareable):
+            sharing.check_support(self._core)
+            upload = self._core.upload_shareable
         source = arrays.as_array(array, "The array to upload")
         arrays.item_type(source.dtype)
         self._core.check_buffer_size(source.nbytes)
-        return Buffer(self, self._core.upload(arrays.contiguous(source)), source.shape, source.dtype)
+        return Buffer(self, upload(arrays.contiguous(source)), source.shape, source.dtype)
+
+    def attach(self, handle: sharing.BufferHandle, *, timeout_s: float | None = 30.0) -> Buffer:
+        """Return a read-only buffer over the memory that `handle`, from `Buffer.share`, names.
+
+        Raises:
+            ArgumentError: If no process holds that memory any more, or it is another user's.
+            UnsupportedError: On another GPU or driver, and on any engine but Vulkan on Linux.
+            WaitTimeoutError: If no holder answers within `timeout_s`, as when all of them are stopped.
+        """
+        whole = sharing.attach(self._core, handle, timeout_s)
+        return Buffer(self, whole, handle.shape, handle.dtype, handle._offset_bytes)
 
     def zeros(self, shape: int | Sequence[int], dtype: DTypeLike) -> Buffer:
         """Return a buffer of zeros."""

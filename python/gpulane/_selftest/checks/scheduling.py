@@ -1,4 +1,4 @@
-"""Work that the scheduler slices, reorders or waits for in a task. Results are those of the order submitted."""
+"""Work that the scheduler slices, reorders or waits for in a task. Results keep the order submitted."""
 
 from __future__ import annotations
 
@@ -30,7 +30,9 @@ def background(dev: gpulane.Device) -> None:
     pending = [long.submit()]
     for key in range(20):
         x = random_words(64, key)
-        expect_equal("A request beside a background graph", small.run({"x": x, "key": key})["y"], mixed(x, key))
+        expect_equal(
+            "A request beside a background graph", small.run({"x": x, "key": key})["y"], mixed(x, key)
+        )
     pending.append(long.submit())
     dev.run(kernel, {"x": state, "y": result, "key": 7}, threads=_LENGTH)
     pending.append(long.submit())

@@ -99,7 +99,10 @@ def loops(dev: gpulane.Device) -> None:
     for most, flag in ((100, 3), (5, 1000), (100, 0), (0, 1), (100, 100)):
         words, counter = dev.upload(first), dev.upload(np.array([flag], np.uint32))
         graph.run({"state": words, "left": counter, "most": most})
-        what, rounds = f"a loop of at most {most} rounds, whose flag counts down from {flag},", min(most, flag)
+        what, rounds = (
+            f"a loop of at most {most} rounds, whose flag counts down from {flag},",
+            min(most, flag),
+        )
         expect_equal(f"The state of {what}", words.read(), mixed_in_turn(first, [1] * rounds))
         expect_equal(f"The flag of {what}", counter.read(), [flag - rounds])
 

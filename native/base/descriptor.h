@@ -3,18 +3,21 @@
 
 #include <unistd.h>
 
-namespace gpulane::discover {
+#include <utility>
+
+namespace gpulane {
 
 class Descriptor {
  public:
   explicit Descriptor(int fd = -1) : fd_(fd) {}
-  Descriptor(const Descriptor&) = delete;
+  Descriptor(Descriptor&& other) noexcept : fd_(other.release()) {}
   ~Descriptor() { reset(-1); }
 
   void reset(int fd) {
     if (fd_ >= 0) close(fd_);
     fd_ = fd;
   }
+  int release() { return std::exchange(fd_, -1); }
   int get() const { return fd_; }
   explicit operator bool() const { return fd_ >= 0; }
 
@@ -22,4 +25,4 @@ class Descriptor {
   int fd_;
 };
 
-}  // namespace gpulane::discover
+}  // namespace gpulane
