@@ -21,6 +21,8 @@ from pathlib import Path
 
 CHIP = os.environ["GPULANE_TEST_CHIP"]  # as "radv:navi31"
 DRIVER = CHIP.partition(":")[0]
+# The drivers whose memory the stand-in can export and import.
+SHARING = ("radv", "nvk", "anv")
 
 # The `env` of run_python for a child that must not have the validation layer.
 WITHOUT_VALIDATION = {"VK_INSTANCE_LAYERS": None}

@@ -2,6 +2,7 @@
 
 import json
 
+import noop_kernel
 import pytest
 
 from gpulane._selftest.registry import every_check
@@ -11,6 +12,8 @@ from support import run_gpulane
 @pytest.mark.parametrize("switch", ["unexecuted", ""])
 def test_every_check_fails(switch):
     names = [name for name, check in every_check().items() if check.on_device and name != "kernels"]
+    if noop_kernel.DRIVER not in noop_kernel.SHARING:
+        names.remove("sharing")
     options = [f"--only={name}" for name in (*names, "kernels/matvec-narrow")]
     result = run_gpulane(
         "selftest",
@@ -29,5 +32,4 @@ def test_every_check_fails(switch):
     for one in checks:
         lacking = one["status"] == "skipped" and "lacks" in one["detail"]
         lost = not switch and one["cause"] == "error" and "DeviceLostError" in one["detail"]
-        no_export = one["name"] == "sharing" and one["status"] != "passed"  # the shims export no memory
-        assert one["cause"] == "wrong_answer" or lacking or lost or no_export, one
+        assert one["cause"] == "wrong_answer" or lacking or lost, one

@@ -28,6 +28,7 @@ STAND_IN_EXPORT int ioctl(int fd, unsigned long wide_request, ...) {
 
   Answer answer = answer_sync(request, argument);
   if (!answer) answer = answer_submission(request, argument);
+  if (!answer) answer = answer_sharing(fd, request, argument);
   if (!answer) {
     int result = shim(fd, request, argument);
     answer = amend_memory(request, argument);

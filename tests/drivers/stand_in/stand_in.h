@@ -46,6 +46,9 @@ Answer answer_sync(uint32_t request, void* argument);
 // submissions.cpp: each vendor's submission and its report of a reset.
 Answer answer_submission(uint32_t request, void* argument);
 
+// sharing.cpp: memory that is exported and imported.
+Answer answer_sharing(int device, uint32_t request, void* argument);
+
 // memory.cpp: the size of the BAR and the memory in use, written over what the shim answered.
 Answer amend_memory(uint32_t request, void* argument);
 
