@@ -1,7 +1,6 @@
 // An array whose size is fixed when it is made. A short one allocates nothing.
 #pragma once
 
-#include <array>
 #include <memory>
 #include <span>
 
@@ -10,18 +9,25 @@ namespace gpulane::bindings {
 template <class T>
 class InlineArray {
  public:
-  explicit InlineArray(size_t size)
-      : size_(size), heap_(size > kInline ? std::make_unique<T[]>(size) : nullptr) {}
+  explicit InlineArray(size_t size) : items_(size > kInline ? std::allocator<T>().allocate(size) : inline_, size) {
+    std::uninitialized_default_construct(items_.begin(), items_.end());
+  }
+  InlineArray(const InlineArray&) = delete;
+  ~InlineArray() {
+    std::ranges::destroy(items_);
+    if (items_.size() > kInline) std::allocator<T>().deallocate(items_.data(), items_.size());
+  }
 
-  T& operator[](size_t index) { return span()[index]; }
-  std::span<T> span() { return {heap_ ? heap_.get() : inline_.data(), size_}; }
+  T& operator[](size_t index) { return items_[index]; }
+  std::span<T> span() { return items_; }
 
  private:
   static constexpr size_t kInline = 16;
 
-  const size_t size_;
-  const std::unique_ptr<T[]> heap_;
-  std::array<T, kInline> inline_;
+  const std::span<T> items_;
+  union {
+    T inline_[kInline];  // only those that are used are ever constructed
+  };
 };
 
 }  // namespace gpulane::bindings

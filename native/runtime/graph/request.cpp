@@ -45,7 +45,7 @@ std::optional<Piece> Request::prepare(const Turn& turn) {
 }
 
 bool Request::take_slot(const Turn& turn) {
-  Slot* slot = graph_.slots_.take(shared_from_this(), turn.on_worker || !graph_.moves_much_);
+  Slot* slot = graph_.slots_.take(std::static_pointer_cast<SlotHolder>(shared()), turn.on_worker || !graph_.moves_much_);
   if (slot) slot_ = slot;
   return slot;
 }
@@ -160,9 +160,11 @@ void Request::deliver(const EngineUse&, Outputs outputs, bool expecting) {
   delivered_ = true;
   moved_.clear();
   if (slot_) graph_.slots_.give_back(*std::exchange(slot_, nullptr), *this);
+  emptied_.store(true, std::memory_order_release);
 }
 
 void Request::discard_results() noexcept {
+  if (emptied_.load(std::memory_order_acquire)) return;
   std::lock_guard lock(results_);
   discarded_ = true;
   moved_.clear();

@@ -6,7 +6,7 @@
 
 namespace gpulane {
 
-class Request final : public SlotHolder, public std::enable_shared_from_this<Request> {
+class Request final : public SlotHolder {
  public:
   Request(std::shared_ptr<Graph> graph, RequestValues values);
 
@@ -58,6 +58,7 @@ class Request final : public SlotHolder, public std::enable_shared_from_this<Req
   Outputs expected_;
   int expecting_ = 0;
   bool delivered_ = false, discarded_ = false;
+  std::atomic<bool> emptied_ = false;  // by deliver(), so there is nothing to discard
 };
 
 }  // namespace gpulane

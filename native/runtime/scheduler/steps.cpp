@@ -28,7 +28,7 @@ bool Scheduler::prepare(Lock& lock, const EngineUse& use, Job& job) {
     lock.without([&] {
       Clock::time_point began = job.terms.charge ? Clock::now() : Clock::time_point{};
       piece = job.prepare(turn);
-      if (job.terms.charge) job.encoding_ = (job.prepared_at_ = Clock::now()) - began;
+      if (job.terms.charge) job.encoding_ = (job.step_ended_ = Clock::now()) - began;
       if (piece && !piece->submission.program && piece->next == Piece::Next::none)
         release(job, job.last_serial_);
     });
@@ -79,7 +79,7 @@ void Scheduler::submit(Lock& lock, const EngineUse& use, Job& job) {
   try {
     lock.without([&] {
       queue_->state.check();
-      if (charge) began = at_once && !job.terms.background ? job.prepared_at_ : Clock::now();
+      if (charge) began = at_once && !job.terms.background ? job.step_ended_ : Clock::now();
       serial = queue_->timeline.submit(use, piece.submission);
       if (charge) ended = Clock::now();
       if (next == Piece::Next::none) release(job, serial);
@@ -95,6 +95,7 @@ void Scheduler::submit(Lock& lock, const EngineUse& use, Job& job) {
   }
   running(submitted_ = serial) = {&job, began};
   if (job.terms.background) background_serial_ = serial;
+  job.step_ended_ = ended;
   job.piece_.reset();
   job.begun_ = true;
   job.resume_after_ = serial;
