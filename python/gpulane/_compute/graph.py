@@ -66,6 +66,7 @@ class Graph:
         self._priority = priority
         mode, background = _core.Barriers[barriers], priority == "background"
         self._core = _core.Graph(device._core, recorder, mode, max_in_flight, background, pool)
+        self._run = self._core.run  # looking up a native method takes 3% of a small request
 
     def run(
         self,
@@ -88,7 +89,7 @@ class Graph:
             ArgumentError: If an input is wrong. Nothing has run.
             WaitTimeoutError: After `timeout_s`. Its `submitted` says whether the request runs all the same.
         """
-        return self._core.run(self._device, inputs, out, timeout_s)
+        return self._run(self._device, inputs, out, timeout_s)
 
     def submit(
         self,
