@@ -8,10 +8,7 @@ It passes if the function returns, and the process then exits promptly, with sta
 
 import functools
 import sys
-import threading
-import time
 import warnings
-from concurrent.futures import Future
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +16,7 @@ import pytest
 
 import gpulane
 from support import faulty_driver, run_python
+from support.threads import PATIENCE_S, in_thread, until  # noqa: F401 (scenarios take them from here)
 
 ADD = """
 @group(0) @binding(0) var<storage, read> x: array<u32>;
@@ -30,8 +28,6 @@ ADD = """
 """
 X = np.arange(1000, dtype=np.uint32)
 MIB = 1 << 20
-# Only a hang reaches it, even on a loaded machine or under a sanitizer.
-PATIENCE_S = 60
 
 _CHILD = """
 import faulthandler, importlib, sys
@@ -91,27 +87,6 @@ def raised(kind, call):
     with pytest.raises(kind) as caught:
         call()
     return caught.value
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
-
-
-def in_thread(call, *args):
-    """Start `call` on a daemon thread, and return its Future."""
-    future = Future()
-
-    def run():
-        try:
-            future.set_result(call(*args))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
 
 
 @functools.cache

@@ -60,6 +60,11 @@ class Notifier:
         try:
             if not await wait and job._subscribe(accepted) is not None:
                 job._expire()
+        except BaseException:
+            # A task that is cancelled after its wait has been settled does not cancel the wait.
+            if owned:
+                job._withdraw()
+            raise
         finally:
             wait.job = None
             if timer is not None:

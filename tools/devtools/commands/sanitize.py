@@ -15,7 +15,16 @@ _FUZZ = ROOT / "tests/fuzz"
 _READERS = ("wgsl", "spirv", "cache")
 _RUNTIMES = {"address": "asan", "thread": "tsan"}
 _EVERYTHING = ["tests/faults", "tests/conformance", "tests/shader"]
-_QUICK = ["tests/faults/test_busy_device.py", "tests/faults/test_device_loss.py"]
+_QUICK = [
+    "tests/faults/test_busy_device.py",
+    "tests/faults/test_device_loss.py",
+    "tests/conformance/test_copies_and_fills.py",
+    "tests/conformance/test_loops.py",
+    "tests/conformance/test_parameters.py",
+    "tests/conformance/test_planned_scratch.py",
+    "tests/conformance/test_random_workloads.py",
+    "tests/conformance/test_scheduling.py",
+]
 
 # Python and the drivers are not instrumented, and keep memory until exit by design.
 _OPTIONS = {
