@@ -1,5 +1,6 @@
 """Whatever object is given for an array or a value, the only exception is an ArgumentError."""
 
+import asyncio
 import collections.abc
 import contextlib
 import datetime
@@ -12,6 +13,7 @@ import pytest
 
 from gpulane import ArgumentError
 from gpulane._compute import arrays, values
+from support.shaders import INCREMENT
 
 
 class Unrelated(Exception):
@@ -118,6 +120,50 @@ def test_nothing_else_escapes(call):
             call(given)
             refused -= 1
     assert refused or call is values.describe
+
+
+def device_calls(dev):
+    """For each argument of the calls that schedule work and keep state, a function that passes it."""
+    kernel, buffer, rec = dev.kernel(INCREMENT), dev.zeros(4, np.uint32), dev.recorder()
+    state, length = rec.parameter("p", 4, np.uint32), rec.scalar("n", np.uint32)
+    rec.copy(rec.input("x", 4, np.uint32), state)
+    rec.output("y", 4, np.uint32, length=length)
+    graph, inputs, new = rec.build(), {"p": buffer, "x": buffer, "n": 2}, dev.recorder
+
+    def repeat(rec, count, **options):
+        with rec.repeat(count, **options):
+            pass
+
+    return [
+        lambda given: new().parameter(given, 4, np.uint32),
+        lambda given: new().output("y", 4, np.uint32, length=given),
+        lambda given: new().scalar("n", np.uint32, max=given),
+        lambda given: new().copy(given, buffer),
+        lambda given: new().copy(buffer, given),
+        lambda given: new().fill(given, 0),
+        lambda given: new().fill(buffer, given),
+        lambda given: repeat(new(), given),
+        lambda given: repeat(new(), 1, while_=given),
+        lambda given: repeat(new(), 1, max=given),
+        lambda given: new().build(priority=given),
+        lambda given: new().build(pool=given),
+        *(lambda given, name=name: graph.run(inputs | {name: given}) for name in inputs),
+        lambda given: graph.run(inputs, out={"y": given}),
+        lambda given: graph.submit(inputs, out=given),
+        lambda given: dev.run(kernel, {"y": buffer}, threads=given),
+        lambda given: dev.run(kernel, {"y": buffer}, workgroups=(1, given)),
+        lambda given: dev.run(kernel, {"y": given}, threads=1),
+        lambda given: asyncio.run(dev.run_async(kernel, {"y": buffer}, threads=1, timeout_s=given)),
+        lambda given: asyncio.run(buffer.read_async(out=given)),
+        lambda given: asyncio.run(buffer.write_async(given)),
+        buffer.write,
+        buffer.fill,
+    ]
+
+
+def test_nothing_else_escapes_from_a_device(dev):
+    for call in device_calls(dev):
+        test_nothing_else_escapes(call)
 
 
 def test_a_duration_is_not_taken_for_its_count():

@@ -115,6 +115,14 @@ void set_axis(Extent& extent, size_t axis, nb::handle given, uint64_t recorder) 
   PyErr_Clear();
 }
 
+// -1 for bytes, and for what is not a sequence.
+Py_ssize_t sequence_length(nb::handle given) {
+  if (PyBytes_Check(given.ptr()) || !PySequence_Check(given.ptr())) return -1;
+  Py_ssize_t length = PySequence_Size(given.ptr());
+  PyErr_Clear();
+  return length;
+}
+
 Extent to_extent(nb::handle threads, nb::handle workgroups, uint64_t recorder) {
   if (threads.is_none() == workgroups.is_none())
     fail(ErrorKind::argument, "A dispatch takes exactly one of threads= and workgroups=.");
@@ -124,12 +132,15 @@ Extent to_extent(nb::handle threads, nb::handle workgroups, uint64_t recorder) {
     set_axis(extent, 0, given, recorder);
   } else if (const View* view = as<View>(given)) {
     extent.buffer = *view;
-  } else if (Py_ssize_t axes = PyBytes_Check(given.ptr()) ? -1 : PySequence_Size(given.ptr()); axes >= 0) {
+  } else if (Py_ssize_t axes = sequence_length(given); axes >= 0) {
     if (axes < 1 || axes > 3)
       fail(ErrorKind::argument, extent.name(), " has ", axes, " axes; expected 1 to 3.");
-    for (Py_ssize_t axis = 0; axis < axes; ++axis) set_axis(extent, axis, nb::object(given[axis]), recorder);
+    for (Py_ssize_t axis = 0; axis < axes; ++axis) {
+      nb::object count = nb::steal(PySequence_GetItem(given.ptr(), axis));
+      PyErr_Clear();
+      set_axis(extent, axis, count ? count : given, recorder);
+    }
   } else {
-    PyErr_Clear();
     set_axis(extent, 0, given, recorder);
   }
   return extent;
@@ -157,7 +168,7 @@ const shader::Placeholder* to_placeholder(nb::handle value, uint64_t recorder) {
   const PyScalar* scalar = as<PyScalar>(value);
   if (scalar && scalar->recorder != recorder) {
     fail(ErrorKind::argument, "The scalar ", quote(scalar->placeholder.name),
-         " can be used only in dispatches of the recorder that made it.");
+         " can be used only with the recorder that made it.");
   }
   return scalar ? &scalar->placeholder : nullptr;
 }

@@ -16,7 +16,7 @@ from . import dlpack
 from .item_types import SCALAR_TYPES as SCALAR_TYPES
 from .item_types import is_bfloat16_bits
 from .item_types import item_type as item_type
-from .values import Reading, describe, refuse, whole
+from .values import Reading, describe, is_a, refuse, whole
 
 Shape = tuple[int, ...]
 DType = np.dtype[Any]
@@ -89,7 +89,7 @@ def _check_shape(given: Shape, name: str, shape: Shape, *, short: bool) -> None:
 
 def check_buffer(given: Any, name: str, shape: Shape, dtype: DType, short: bool = False) -> None:
     """Raises unless `given` is in device memory, with this dtype and shape. `short` is as for `conform`."""
-    if not isinstance(given, _core.View):
+    if not is_a(given, _core.View):
         raise refuse(name, given, "a Buffer, from Device.upload() or Device.zeros(), or a view of one")
     buffer: Any = given
     if buffer.dtype != dtype:
@@ -127,7 +127,7 @@ def check_output(given: object, name: str, shape: Shape, dtype: DType) -> NDArra
 
 def cut_output(given: Any, rows: int, capacity: int) -> object:
     """What `out` has for an output that is cut to `rows`. One at the output's capacity is cut too."""
-    array: Any = given if isinstance(given, _core.View) else _sharing_memory(given, "An array in out")
+    array: Any = given if is_a(given, _core.View) else _sharing_memory(given, "An array in out")
     return array[:rows] if array.shape[:1] == (capacity,) else given
 
 

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from .. import _core
 from .._errors import ArgumentError
 from . import arrays, casting, dlpack, pending, sharing
-from .values import describe, refuse
+from .values import describe, is_a, refuse
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -150,7 +150,7 @@ class Buffer(Shaped):
 
         The array may be reused at once. This waits only if the caller is far ahead of the device.
         """
-        if isinstance(array, Shaped):
+        if is_a(array, Shaped):
             arrays.check_buffer(array, "The buffer to write", self._shape, self._dtype)
             self._device._core.copy(array, self)
         else:
@@ -165,7 +165,7 @@ class Buffer(Shaped):
             WaitTimeoutError: If the device has not accepted the write within `timeout_s`.
         """
         core = self._device._core
-        if isinstance(array, Shaped):
+        if is_a(array, Shaped):
             arrays.check_buffer(array, "The buffer to write", self._shape, self._dtype)
             await pending.accepted(core.start_copy(self._device, array, self, timeout_s))
         else:

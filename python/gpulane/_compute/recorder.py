@@ -91,7 +91,7 @@ class Recorder:
             zero: With False it is not cleared first, so what no kernel writes may be from an earlier request.
             length: An integer scalar. A request then downloads and returns only that many rows.
         """
-        if length is not None and not isinstance(length, GraphScalar):
+        if length is not None and not values.is_a(length, GraphScalar):
             raise values.refuse("length", length, "a result of Recorder.scalar(), or None")
         return self._port(_core.PortKind.output, values.text("name", name), shape, dtype, zero, length)
 
@@ -162,7 +162,7 @@ class Recorder:
             ...     rec.dispatch(step, {"state": state, "running": running}, threads=1)
         """
         most = None if max is None else values.whole("max", max, 0, _MOST_ROUNDS)
-        scalar = count if isinstance(count, GraphScalar) else None
+        scalar = count if values.is_a(count, GraphScalar) else None
         if scalar is None:
             most = values.whole("count", count, 0, _MOST_ROUNDS if most is None else most)
         with self._lock:
@@ -202,7 +202,7 @@ class Recorder:
         barriers = values.choice("barriers", barriers, ("hazard", "serial", "markers"))
         slots = values.whole("max_in_flight", max_in_flight, 1, _MOST_IN_FLIGHT)
         priority = values.choice("priority", priority, ("normal", "background"))
-        if pool is not None and not isinstance(pool, ScratchPool):
+        if pool is not None and not values.is_a(pool, ScratchPool):
             raise values.refuse("pool", pool, "a result of Device.scratch_pool(), or None")
         with self._lock:
             recorded = tuple(self._kernels), tuple(self._journal)
@@ -230,6 +230,6 @@ class Recorder:
 
 
 def _buffer(name: str, given: object) -> Shaped:
-    if not isinstance(given, Shaped):
+    if not values.is_a(given, Shaped):
         raise values.refuse(name, given, "a device buffer, or one that this recorder declared")
     return given

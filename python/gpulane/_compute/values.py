@@ -8,12 +8,14 @@ import math
 import reprlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 
 from .._errors import ArgumentError, DataWarning, Error, OutOfMemoryError
 from .._log import warn_caller
+
+T = TypeVar("T")
 
 # The core takes no value above 64 KiB.
 _MOST_ITEMS = 1 << 16
@@ -85,6 +87,11 @@ def _explain(error: Exception) -> str:
         return f"{type(error).__name__}: {describe(str(error))}"
     except Exception:
         return type(error).__name__
+
+
+def is_a(value: object, kind: type[T]) -> TypeGuard[T]:
+    """As isinstance, but it runs none of the object's own code, and no proxy passes for a native object."""
+    return issubclass(type(value), kind)
 
 
 def _is_number(value: object, kind: type) -> bool:
