@@ -1,6 +1,7 @@
 #include "engines/host_room.h"
 
 #include <atomic>
+#include <chrono>
 
 #include "base/address_space.h"
 #include "base/error.h"
@@ -15,10 +16,13 @@ constexpr uint64_t kSpareBytes = 80 * MiB;
 constexpr uint64_t kSpareMappings = 2048;
 constexpr uint64_t kBytesPerSet = 8 * KiB;
 constexpr uint64_t kMappingsPerPipeline = 8;
-// Counting the mappings is slow, so each count is trusted for this many more.
+// Counting the mappings is slow, so each count is trusted for this many more. It is trusted only for a while,
+// since the rest of the process takes mappings too.
 constexpr int64_t kMappingsPerCount = 1024;
+constexpr auto kTimePerCount = std::chrono::seconds(1);
 
 std::atomic<int64_t> mappings_until_next_count = 0;
+std::atomic<std::chrono::steady_clock::time_point> next_count_at;
 
 void check_room(const Adapter& adapter, uint64_t bytes, uint64_t mappings) {
   if (adapter.kind != "software") return;
@@ -26,7 +30,8 @@ void check_room(const Adapter& adapter, uint64_t bytes, uint64_t mappings) {
     fail(ErrorKind::out_of_memory, "The software driver needs ", bytes + kSpareBytes,
          " bytes of address space, and the process's limit leaves ", *left, ". Raise it with `ulimit -v`.");
   }
-  if ((mappings_until_next_count -= static_cast<int64_t>(mappings)) > 0) return;
+  auto now = std::chrono::steady_clock::now();
+  if ((mappings_until_next_count -= static_cast<int64_t>(mappings)) > 0 && now < next_count_at.load()) return;
   mappings_until_next_count = 0;
   if (auto left = mappings_left(); left && *left < mappings + kSpareMappings) {
     fail(ErrorKind::out_of_memory,
@@ -35,6 +40,7 @@ void check_room(const Adapter& adapter, uint64_t bytes, uint64_t mappings) {
          *left, "). Lower max_in_flight, drop graphs, or raise the system's vm.max_map_count.");
   }
   mappings_until_next_count = kMappingsPerCount;
+  next_count_at = now + kTimePerCount;
 }
 
 }  // namespace

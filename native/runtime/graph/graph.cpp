@@ -1,5 +1,6 @@
 #include "runtime/graph/graph.h"
 
+#include "engines/host_room.h"
 #include "runtime/graph/request.h"
 #include "runtime/scheduler/recycling.h"
 
@@ -148,6 +149,8 @@ JobHandle Graph::request(RequestValues values, uint32_t tag, const Deadline& dea
   Queue& queue = *device->queue;
   checker.check_scalars(values.scalars);
   checker.check_buffers(values.buffers, values.scalars);
+  // Its slices are recorded as it goes, and to run out half way would leave its buffers half written.
+  if (options.background) engine::check_room_for_sets(queue.adapter, 1);
   std::shared_ptr<Graph> self = shared_from_this();
   auto job = std::allocate_shared<Request>(RecyclingAllocator<Request>(), self, std::move(values));
   Terms& terms = job->terms;
