@@ -1,5 +1,6 @@
 #include "runtime/device.h"
 
+#include "runtime/graph/guards.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/kernels/copy_steps.h"
 #include "runtime/kernels/step_job.h"
@@ -23,6 +24,7 @@ JobHandle Device::dispatch(const Call& call, uint32_t tag, const Deadline& deadl
     // Counts on the GPU need a guard, and its verdict read back: that is a graph.
     StepJob unused(*queue);
     make_step(call, *queue, 0, unused);
+    count_guard(*kernels, false, deadline);  // the recorder would wait for the compile with no deadline
     Recorder recorder(shared_from_this(), /*single_use=*/true);
     recorder.dispatch(call, std::nullopt);
     return recorder.build({.max_in_flight = 1, .single_use = true})->request({}, tag, deadline);
@@ -37,7 +39,7 @@ JobHandle Device::dispatch(const Call& call, uint32_t tag, const Deadline& deadl
 JobHandle Device::copy(const Slice& from, const Slice& to, const Deadline& deadline) {
   queue->state.check();
   return transfers.enqueue(
-      job_for(ByteOperation::copy(*kernels, *queue, 0, from, to, false), *queue, deadline));
+      job_for(ByteOperation::copy(*kernels, *queue, 0, from, to, false, deadline), *queue, deadline));
 }
 
 JobHandle Device::fill(const Slice& to, std::span<const std::byte> item) {

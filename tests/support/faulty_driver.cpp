@@ -50,6 +50,7 @@ struct State {
   std::vector<Submission> held;
   std::string failing;  // the start of a name
   int64_t skip = 0, failures = 0;
+  std::string stalling;  // the start of a name
   const bool discrete = std::getenv("FAULTY_DRIVER_DISCRETE");
 };
 State& state = *new State;  // threads may call in while the process exits
@@ -70,6 +71,15 @@ bool should_fail(std::string_view name) {
   --state.failures;
   count("failures");
   return true;
+}
+
+// Call it without the lock.
+void stall_if_asked(std::string_view name) {
+  Lock lock(state.mutex);
+  if (state.stalling.empty() || !name.starts_with(state.stalling) || state.calls["stalled"]) return;
+  ++state.calls["stalled"];
+  state.changed.wait(lock, [] { return state.stalling.empty(); });
+  --state.calls["stalled"];
 }
 
 template <class Call>
@@ -108,6 +118,7 @@ VkResult send(const Submission& work) {
 
 VkResult queue_submit(VkQueue queue, uint32_t batches, const VkSubmitInfo* info, VkFence fence) {
   if (batches != 1 || info->waitSemaphoreCount) std::abort();  // neither engine does that
+  stall_if_asked("vkQueueSubmit");
   Submission work{queue,
                   fence,
                   {info->pCommandBuffers, info->pCommandBuffers + info->commandBufferCount},
@@ -189,6 +200,7 @@ void present_device(VkPhysicalDeviceProperties& device) {
 
 VkResult allocate(VkDevice device, const VkMemoryAllocateInfo* wanted, const VkAllocationCallbacks*,
                   VkDeviceMemory* out) {
+  stall_if_asked("vkAllocateMemory");
   Lock lock(state.mutex);
   VkMemoryAllocateInfo info = *wanted;
   info.memoryTypeIndex = 0;
@@ -207,6 +219,7 @@ VkResult allocate(VkDevice device, const VkMemoryAllocateInfo* wanted, const VkA
 }
 
 void free_memory(VkDevice device, VkDeviceMemory handle, const VkAllocationCallbacks*) {
+  stall_if_asked("vkFreeMemory");
   Lock lock(state.mutex);
   auto memory = state.memories.extract(handle);
   if (!memory) return;
@@ -248,11 +261,15 @@ VkResult synchronize(VkDevice, uint32_t range_count, const VkMappedMemoryRange* 
 PFN_vkVoidFunction wrap(const char* name, PFN_vkVoidFunction function);
 
 #define HOOK(name, ...) {#name, reinterpret_cast<PFN_vkVoidFunction>(static_cast<PFN_##name>(__VA_ARGS__))}
-#define FALLIBLE(name) \
-  HOOK(name, [](auto... arguments) { return attempt(#name, [&] { return REAL(name)(arguments...); }); })
+#define FALLIBLE(name)                                               \
+  HOOK(name, [](auto... arguments) {                                 \
+    stall_if_asked(#name);                                           \
+    return attempt(#name, [&] { return REAL(name)(arguments...); }); \
+  })
 #define OBJECT(type) FALLIBLE(vkCreate##type), DESTROY(vkDestroy##type)
 #define DESTROY(name)                                       \
   HOOK(name, [](auto device, auto handle, auto allocator) { \
+    stall_if_asked(#name);                                  \
     if (handle) count(#name);                               \
     REAL(name)(device, handle, allocator);                  \
   })
@@ -344,6 +361,12 @@ EXPORT PFN_vkVoidFunction vk_icdGetPhysicalDeviceProcAddr(VkInstance instance, c
 EXPORT void faulty_fail(const char* name, int64_t skip, int64_t failures) {
   Lock lock(state.mutex);
   std::tie(state.failing, state.skip, state.failures) = std::tuple(name, skip, failures);
+}
+
+EXPORT void faulty_stall(const char* name) {
+  Lock lock(state.mutex);
+  state.stalling = name;
+  state.changed.notify_all();
 }
 
 EXPORT void faulty_budget(uint64_t bytes) { Lock(state.mutex), state.budget = bytes; }

@@ -54,6 +54,15 @@ class FaultyDriver:
         finally:
             self._library.faulty_fail(b"", ctypes.c_int64(0), ctypes.c_int64(0))
 
+    @contextlib.contextmanager
+    def stalling(self, name):
+        """The next call whose name starts so does not return until the block ends. It counts as "stalled"."""
+        self._library.faulty_stall(name.encode())
+        try:
+            yield
+        finally:
+            self._library.faulty_stall(b"")
+
     def limit_memory(self, total_bytes):
         self._library.faulty_budget(ctypes.c_uint64(total_bytes))
 

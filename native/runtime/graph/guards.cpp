@@ -50,8 +50,8 @@ fn guard_round(@builtin(local_invocation_index) thread: u32) {
 
 }  // namespace
 
-std::shared_ptr<const Kernel> count_guard(KernelCache& kernels, bool in_loop) {
-  return kernels.get({.code = concat(kCountGuard, in_loop ? kInLoop : kOutsideLoop)});
+std::shared_ptr<const Kernel> count_guard(KernelCache& kernels, bool in_loop, const Deadline& deadline) {
+  return kernels.get({.code = concat(kCountGuard, in_loop ? kInLoop : kOutsideLoop)}, deadline);
 }
 
 std::shared_ptr<const Kernel> loop_guard(KernelCache& kernels) { return kernels.get({.code = kLoopGuard}); }

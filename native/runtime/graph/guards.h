@@ -7,7 +7,7 @@ namespace gpulane {
 
 // Drivers may hang or crash on counts above their limit, so counts from the GPU go through a count guard.
 // It binds: the words that hold the counts, a GuardedCount, a CountRule and, in a loop, the LoopState.
-std::shared_ptr<const Kernel> count_guard(KernelCache& kernels, bool in_loop);
+std::shared_ptr<const Kernel> count_guard(KernelCache& kernels, bool in_loop, const Deadline& deadline = {});
 
 struct CountRule {
   std::array<uint32_t, 3> workgroup_size;  // 1s if the counts are of workgroups already

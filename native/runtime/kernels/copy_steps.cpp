@@ -55,8 +55,9 @@ constexpr const char* kFromPattern = R"(
 fn source_word(index: u32) -> u32 { return source[index]; }
 )";
 
-std::shared_ptr<const Kernel> compile(KernelCache& kernels, const char* source) {
-  return kernels.get({.code = concat(kCopyBytes, source)});
+std::shared_ptr<const Kernel> compile(KernelCache& kernels, const char* source,
+                                      const Deadline& deadline = {}) {
+  return kernels.get({.code = concat(kCopyBytes, source)}, deadline);
 }
 
 void check_owner(const Slice& slice, const Queue& queue, uint64_t recorder, bool write,
@@ -78,7 +79,7 @@ Slice widened(const Slice& slice, uint64_t start_alignment) {
 }  // namespace
 
 ByteOperation ByteOperation::copy(KernelCache& kernels, const Queue& queue, uint64_t recorder, Slice from,
-                                  Slice to, bool by_kernel) {
+                                  Slice to, bool by_kernel, const Deadline& deadline) {
   check_owner(from, queue, recorder, false, "copy");
   check_owner(to, queue, recorder, true, "copy");
   if (from.bytes != to.bytes) {
@@ -92,7 +93,7 @@ ByteOperation ByteOperation::copy(KernelCache& kernels, const Queue& queue, uint
   ByteOperation copy(queue, std::move(from), std::move(to));
   bool whole = is_whole(copy.from_, queue.copy_alignment) && is_whole(copy.to_, queue.copy_alignment);
   if (copy.to_.bytes && (by_kernel || !whole))
-    copy.kernel_ = compile(kernels, copy.is_near() ? kFromSameBinding : kFromBuffer);
+    copy.kernel_ = compile(kernels, copy.is_near() ? kFromSameBinding : kFromBuffer, deadline);
   return copy;
 }
 

@@ -10,7 +10,7 @@ class ByteOperation {
  public:
   // `recorder` is as for make_step(). With `by_kernel` every step is a dispatch, which a loop can switch off.
   static ByteOperation copy(KernelCache& kernels, const Queue& queue, uint64_t recorder, Slice from, Slice to,
-                            bool by_kernel);
+                            bool by_kernel, const Deadline& deadline = {});
   // `item` is repeated from the start of `to`.
   static ByteOperation fill(KernelCache& kernels, const Queue& queue, uint64_t recorder, Slice to,
                             std::span<const std::byte> item, bool by_kernel);

@@ -42,13 +42,13 @@ std::string name_of(const shader::Binding& binding) {
   return concat("(", binding.group, ", ", binding.binding, ")");
 }
 
-std::shared_ptr<const Kernel> KernelCache::get(KernelRequest request) {
+std::shared_ptr<const Kernel> KernelCache::get(KernelRequest request, const Deadline& deadline) {
   try {
     auto [source, key] = queue_->use([&](const EngineUse& use) {
       std::shared_ptr<const engine::Source> source = reflect(use, request);
       return std::pair(source, key_of(use.engine(), *source));
     });
-    std::shared_ptr<Compiled> compiled = find_or_compile(std::move(source), key);
+    std::shared_ptr<Compiled> compiled = find_or_compile(std::move(source), key, deadline);
     return std::make_shared<const Kernel>(Kernel{queue_, std::move(compiled), *request.label});
   } catch (const Error& error) {
     if (error.kind != ErrorKind::compile && error.kind != ErrorKind::unsupported) throw;
@@ -59,7 +59,8 @@ std::shared_ptr<const Kernel> KernelCache::get(KernelRequest request) {
 }
 
 std::shared_ptr<Compiled> KernelCache::find_or_compile(std::shared_ptr<const engine::Source> source,
-                                                       const shader::CacheKey& key) {
+                                                       const shader::CacheKey& key,
+                                                       const Deadline& deadline) {
   std::unique_lock lock(mutex_);
   if (!entries_.contains(key))
     std::erase_if(entries_,
@@ -80,7 +81,7 @@ std::shared_ptr<Compiled> KernelCache::find_or_compile(std::shared_ptr<const eng
   }
   Compile awaited = entry.under_way;
   lock.unlock();
-  awaited.call->wait(*queue_);
+  awaited.call->wait(*queue_, deadline);
   lock.lock();
   stats_.memory_hits += joins;
   return *awaited.result;

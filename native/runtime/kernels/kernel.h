@@ -56,7 +56,8 @@ class KernelCache : public std::enable_shared_from_this<KernelCache> {
   KernelCache(std::shared_ptr<Queue> queue, const std::string& folder, uint64_t max_bytes)
       : disk(folder, max_bytes), queue_(std::move(queue)) {}
 
-  std::shared_ptr<const Kernel> get(KernelRequest request);
+  // A compile that outlasts the deadline goes on, and a later call finds it.
+  std::shared_ptr<const Kernel> get(KernelRequest request, const Deadline& deadline = {});
   CacheStats stats();
 
   shader::DiskCache disk;
@@ -72,7 +73,7 @@ class KernelCache : public std::enable_shared_from_this<KernelCache> {
   };
 
   std::shared_ptr<Compiled> find_or_compile(std::shared_ptr<const engine::Source> source,
-                                            const shader::CacheKey& key);
+                                            const shader::CacheKey& key, const Deadline& deadline);
   std::shared_ptr<Compiled> compile(const EngineUse& use, std::shared_ptr<const engine::Source> source,
                                     const shader::CacheKey& key);
   void keep(const std::shared_ptr<Compiled>& compiled);

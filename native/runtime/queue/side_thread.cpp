@@ -24,12 +24,12 @@ std::shared_ptr<SideCall> SideCall::start(std::shared_ptr<Queue> queue,
   return call;
 }
 
-void SideCall::wait(const Queue& queue) {
+void SideCall::wait(const Queue& queue, const Deadline& deadline) {
   std::unique_lock lock(mutex_);
-  while (!ended_.wait_for(lock, kCheckInterval, [&] { return done_; })) {
+  while (!ended_.wait_for(lock, deadline.next_block(), [&] { return done_; })) {
     lock.unlock();
     queue.state.check();
-    Deadline().check("a compile");
+    deadline.check("a compile");
     lock.lock();
   }
   if (failure_) failure_->raise();

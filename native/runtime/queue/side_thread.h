@@ -16,7 +16,7 @@ class SideCall {
   static std::shared_ptr<SideCall> start(std::shared_ptr<Queue> queue,
                                          std::function<void(const EngineUse&)> work);
   // Throws what the work threw.
-  void wait(const Queue& queue);
+  void wait(const Queue& queue, const Deadline& deadline = {});
 
  private:
   std::mutex mutex_;

@@ -77,6 +77,7 @@ bool JobHandle::poll(Until until) {
 }
 
 void JobHandle::promise() {
+  queue().state.check();  // a task is also woken by the end of the device
   if (!scheduler_->promise(*job_)) expire();
 }
 
