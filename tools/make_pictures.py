@@ -38,12 +38,18 @@ def terminal() -> str:
     return re.sub(r"@font-face \{.*?\}", "", console.export_svg(title="gpulane"), flags=re.DOTALL)
 
 
+def speed_ups() -> list[tuple[str, str]]:
+    """The first and last cell of each row, in the tables whose last column is headed "Speed-up"."""
+    page = (DOCS / "performance.md").read_text(encoding="utf-8")
+    rows = "".join(re.findall(r"\| Speed-up \|\n.*\n((?:\|.*\n)+)", page)).splitlines()
+    cells = [row.strip("| ").split(" | ") for row in rows]
+    return [(row[0], row[-1].removesuffix("x")) for row in cells]
+
+
 def chart() -> str:
-    """A bar for each row of the page's tables that ends in a speed-up and an "at least" target."""
-    row = re.compile(r"^\| ([^|]+) \|.*\| \**([\d.]+)x\** \| at least ([\d.]+)x \|$", re.MULTILINE)
-    rows = row.findall((DOCS / "performance.md").read_text(encoding="utf-8"))
+    rows = speed_ups()
     left, width, pitch, top = 270, 440, 26, 46
-    decades = math.ceil(math.log10(max(float(ratio) for _, ratio, _ in rows)))
+    decades = math.ceil(math.log10(max(float(ratio) for _, ratio in rows)))
     bottom = top + pitch * len(rows)
 
     def x(ratio: float) -> float:
@@ -52,20 +58,19 @@ def chart() -> str:
     parts = [
         '<rect width="100%" height="100%" fill="#fff"/>',
         '<text x="16" y="26" font-weight="bold">Times faster than the best peer, on a software driver '
-        "(log scale; the black mark is the target)</text>",
+        "(log scale)</text>",
     ]
     for ratio in (10**decade for decade in range(decades + 1)):
         parts.append(f'<path d="M{x(ratio)} {top}V{bottom}" stroke="#ddd"/>')
         parts.append(
             f'<text x="{x(ratio)}" y="{bottom + 16}" text-anchor="middle" fill="#666">{ratio}x</text>'
         )
-    for index, (name, ratio, target) in enumerate(rows):
+    for index, (name, ratio) in enumerate(rows):
         y, end = top + pitch * index, x(float(ratio))
         parts += [
             f'<text x="{left - 10}" y="{y + 17}" text-anchor="end">{escape(name.replace("`", ""))}</text>',
             f'<path d="M{left} {y + 13}H{end}" stroke="#3b7dd8" stroke-width="16"/>',
-            f'<path d="M{x(float(target))} {y + 2}v22" stroke="#000" stroke-width="2"/>',
-            f'<text x="{max(end, x(float(target))) + 6}" y="{y + 17}">{ratio}x</text>',
+            f'<text x="{end + 6:.1f}" y="{y + 17}">{ratio}x</text>',
         ]
     size = f'width="{left + width + 60}" height="{bottom + 30}"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
