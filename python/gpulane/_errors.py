@@ -10,8 +10,11 @@ class Error(Exception):
 class CompileError(Error):
     """A shader did not compile.
 
-    `file` is the shader's file, or the included one, that holds the fault; it is None for source that was
-    given as text. `line` and `column` count from 1, and are None when unknown.
+    Attributes:
+        file: The shader's file, or the included file that has the mistake. It is None for source that was
+            given as text.
+        line: The line of the mistake, counted from 1, or None if that is unknown.
+        column: Its column, counted from 1, or None if that is unknown.
     """
 
     file: str | None = None

@@ -48,6 +48,9 @@ class Collector(_Base):
         machine: Also export all that `gpulane exporter` does: each driver's state, and each GPU's health,
             load and leases.
         timeout_s: How long a scrape waits for a driver. Later scrapes do not wait for one that is stuck.
+
+    Raises:
+        ArgumentError: One of `devices` is not a Device, or `timeout_s` is not a valid time.
     """
 
     def __init__(
@@ -70,11 +73,11 @@ class Collector(_Base):
                 dev.gpu_time_s()  # where timing starts on request, it starts now and not at the first scrape
 
     def describe(self) -> Iterator[Metric]:
-        """The metrics without their samples, so that registering touches no driver."""
+        """Return the metrics without their samples, so that registering touches no driver."""
         return iter(self._families().values())
 
     def collect(self) -> Iterator[Metric]:
-        """The metrics, read now."""
+        """Return the metrics, with their current values."""
         families = self._families()
         for name, reference in self._devices.items():
             families["up"].add_metric([name], (dev := reference()) is not None and _add(families, name, dev))

@@ -18,8 +18,21 @@ from . import dawn
 class Limits:
     """The most that an adapter allows.
 
-    `max_workgroup_count` is the most workgroups of a dispatch along x, y and z. `max_workgroups` is the least
-    of the three, and so holds along any axis.
+    Attributes:
+        max_buffer_bytes: The size of the largest buffer.
+        max_storage_binding_bytes: The most that one storage binding can cover. Bind views of a larger buffer.
+        max_uniform_binding_bytes: The most that one uniform binding can cover.
+        storage_alignment_bytes: A view that is bound as storage must start at a multiple of this.
+        uniform_alignment_bytes: A view that is bound as a uniform must start at a multiple of this.
+        max_bind_groups: How many values of `@group` a kernel may use.
+        max_storage_buffers: How many storage buffers a kernel may bind.
+        max_uniform_buffers: How many uniform buffers a kernel may bind.
+        max_immediate_bytes: The largest size of a kernel's `var<immediate>`.
+        max_workgroup_memory_bytes: The most workgroup memory that a kernel may use.
+        max_workgroup_threads: The most threads in one workgroup.
+        max_workgroup_size: The most threads of a workgroup along x, y and z.
+        max_workgroups: The smallest of `max_workgroup_count`, so it is allowed along any axis.
+        max_workgroup_count: The most workgroups of a dispatch along x, y and z.
     """
 
     max_buffer_bytes: int
@@ -42,7 +55,15 @@ class Limits:
 
 @dataclass(frozen=True)
 class SubgroupMatrixConfig:
-    """One subgroup matrix product: m x k by k x n of `component`, into `result`. Types are WGSL's."""
+    """One shape of matrix product that a subgroup can compute: `m` x `k` times `k` x `n`.
+
+    Attributes:
+        component: The WGSL type of the two factors' elements, such as "f16".
+        result: The WGSL type of the result's elements.
+        m: The number of rows of the left matrix and of the result.
+        n: The number of columns of the right matrix and of the result.
+        k: The number of columns of the left matrix, and of rows of the right one.
+    """
 
     component: str
     result: str
@@ -58,7 +79,20 @@ class SubgroupMatrixConfig:
 class AdapterInfo:
     """A GPU or a software driver, as one compute API offers it.
 
-    `kind` is "discrete", "integrated", "software" or "unknown". `gpu_id` is the id of the GpuInfo that it is.
+    Attributes:
+        index: Its position in `adapters()`, which `Device(adapter=)` takes.
+        name: The name that its driver gives it.
+        backend: The API that offers it, such as "vulkan" or "metal".
+        kind: "discrete", "integrated", "software" or "unknown".
+        driver: The driver's description of itself.
+        vendor_id: The vendor's id, which for a card is its PCI id.
+        device_id: The vendor's id for this model.
+        features: The optional features that it has, such as "shader-f16" and "subgroups".
+        limits: The most that it allows.
+        min_subgroup_size: The fewest threads that a subgroup may have, or None if that is unknown.
+        max_subgroup_size: The most threads that a subgroup may have, or None if that is unknown.
+        subgroup_matrices: The subgroup matrix products that it can compute.
+        gpu_id: The `GpuInfo.id` of its GPU, or None if it matches no discovered GPU.
     """
 
     index: int
@@ -89,7 +123,7 @@ class Survey(NamedTuple):
 
 
 def adapters() -> tuple[AdapterInfo, ...]:
-    """Return everything that a Device can open, whether visible or not, software drivers included."""
+    """Return every adapter that a Device can open, including hidden GPUs and software drivers."""
     return survey().adapters
 
 

@@ -41,26 +41,32 @@ class Shaped(_core.View):
 
     @property
     def device(self) -> Device:
+        """The device that it belongs to."""
         return self._device
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
         return self._shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The NumPy type of its elements."""
         return self._dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self._shape)
 
     @property
     def nbytes(self) -> int:
+        """The size of its elements together, in bytes."""
         return self.size * self._dtype.itemsize
 
     def __len__(self) -> int:
@@ -88,7 +94,11 @@ class Shaped(_core.View):
         return self._view((max(stop - start, 0), *row), self._dtype, start * row_bytes)
 
     def reshape(self, shape: int | Sequence[int], *more: int) -> Self:
-        """Return a view with another shape. One length may be -1."""
+        """Return a view with another shape. One length may be -1.
+
+        Raises:
+            ArgumentError: The shape has a different number of elements.
+        """
         lengths = [*shape, *more] if isinstance(shape, tuple | list) else [shape, *more]
         free = [i for i, length in enumerate(lengths) if isinstance(length, Integral) and length == -1][:1]
         checked = list(arrays.as_shape([1 if i in free else length for i, length in enumerate(lengths)]))
@@ -99,7 +109,11 @@ class Shaped(_core.View):
         return self._view(*arrays.layout(checked, self._dtype)[:2])
 
     def view(self, dtype: DTypeLike) -> Self:
-        """Return a view of the same bytes as another dtype. The last axis changes length to fit."""
+        """Return a view of the same bytes as another dtype. The last axis changes length to fit.
+
+        Raises:
+            ArgumentError: The last axis is not a whole number of elements of that dtype.
+        """
         wanted = arrays.as_dtype(dtype)
         shape = self._shape
         if wanted.itemsize != self._dtype.itemsize:
@@ -120,18 +134,27 @@ class Shaped(_core.View):
 
 
 class Buffer(Shaped):
-    """An array in device memory, from `Device.upload` or `Device.zeros`. It keeps its contents.
+    """An array in device memory, from `Device.upload` or `Device.zeros`.
 
-    Reads and writes are in order with the device's dispatches.
+    Reads and writes take effect in order with the device's dispatches. `buffer[i]` and `buffer[a:b]` return
+    views along the first axis. The memory is freed when the buffer and all its views have been dropped.
+
+    Example:
+        ```python
+        buffer = dev.zeros((4, 64), np.float32)
+        buffer[1].fill(2)
+        assert buffer.read().sum() == 128
+        ```
     """
 
     def read(self, *, out: NDArray[Any] | None = None, timeout_s: float | None = None) -> NDArray[Any]:
-        """Return the contents, once earlier work has written them: in `out`, or in a new array.
+        """Wait for earlier work, and return the contents in `out`, or else in a new array.
 
         It does not wait for background work that never writes this buffer.
 
         Raises:
-            WaitTimeoutError: If that takes longer than `timeout_s`. The read is then given up.
+            ArgumentError: `out` is not a writable array of the buffer's shape and dtype.
+            WaitTimeoutError: The wait took longer than `timeout_s`. The read is then given up.
         """
         filled, target = self._array_to_fill(out)
         self._device._core.read(self, filled, timeout_s)
@@ -140,7 +163,12 @@ class Buffer(Shaped):
     async def read_async(
         self, *, out: NDArray[Any] | None = None, timeout_s: float | None = None
     ) -> NDArray[Any]:
-        """As `read`, without blocking the event loop."""
+        """Return the contents as `read` does, without blocking the event loop.
+
+        Raises:
+            ArgumentError: `out` is not a writable array of the buffer's shape and dtype.
+            WaitTimeoutError: The wait took longer than `timeout_s`.
+        """
         filled, target = self._array_to_fill(out)
         await pending.finished(self._device._core.start_read(self._device, self, filled, timeout_s))
         return _handed_over(filled, target, out)
@@ -149,6 +177,9 @@ class Buffer(Shaped):
         """Replace the contents with a host array, or another buffer, of the same shape and dtype.
 
         The array may be reused at once. This waits only if the caller is far ahead of the device.
+
+        Raises:
+            ArgumentError: The shape or the dtype differs, or this buffer is read-only.
         """
         if is_a(array, Shaped):
             arrays.check_buffer(array, "The buffer to write", self._shape, self._dtype)
@@ -157,12 +188,14 @@ class Buffer(Shaped):
             self._device._core.write(self, self._array_to_write(array))
 
     async def write_async(self, array: object, *, timeout_s: float | None = None) -> None:
-        """As `write`, without blocking the event loop. Leave the array alone until this returns or raises.
+        """Write as `write` does, without blocking the event loop.
 
-        A write is never torn: one that is cancelled or times out either happens whole or not at all.
+        Do not change the array until this returns or raises. A write that is cancelled or times out happens
+        either completely or not at all.
 
         Raises:
-            WaitTimeoutError: If the device has not accepted the write within `timeout_s`.
+            ArgumentError: The shape or the dtype differs, or this buffer is read-only.
+            WaitTimeoutError: The device has not accepted the write within `timeout_s`.
         """
         core = self._device._core
         if is_a(array, Shaped):
@@ -174,7 +207,11 @@ class Buffer(Shaped):
             )
 
     def fill(self, value: object) -> None:
-        """Set every element to `value`, on the device. Raises ArgumentError if the dtype cannot hold it."""
+        """Set every element to `value`, on the device.
+
+        Raises:
+            ArgumentError: The dtype cannot hold the value, or this buffer is read-only.
+        """
         self._device._core.fill(self, casting.item_bytes(value, self._dtype))
 
     def share(self, *, timeout_s: float | None = None) -> sharing.BufferHandle:
@@ -222,4 +259,7 @@ def _handed_over(filled: NDArray[Any], target: NDArray[Any] | None, out: NDArray
 
 
 class GraphBuffer(Shaped):
-    """An input, an output, a parameter or scratch of a `Recorder`. It stands for memory of each request."""
+    """An input, output, parameter or scratch array that a `Recorder` has declared.
+
+    It stands for memory that each request provides. You can bind it, slice it and view it like a `Buffer`.
+    """

@@ -50,7 +50,9 @@ class _TagScope:
 
 
 class Device:
-    """One GPU, which threads and tasks may share. Results are as if work ran in the order submitted.
+    """One open GPU, which threads and tasks may share.
+
+    Results are always those of running the work in the order in which it was submitted.
 
     Args:
         gpu: A GpuInfo or its id. None is the best visible GPU.
@@ -62,6 +64,18 @@ class Device:
         cache_dir: Where compiled kernels are kept. None is GPULANE_CACHE_DIR, else the user's cache folder.
             False keeps them in memory only.
         spin_s: How long a wait may poll before it sleeps, which spends CPU to save a wake-up. 0 never polls.
+
+    Raises:
+        NoDeviceError: No adapter fits. The message says why, and what to do.
+        UnsupportedError: The engine that you named cannot run here.
+        ForkError: The parent process opened a device before it forked this one.
+        ArgumentError: An argument is wrong.
+
+    Example:
+        ```python
+        with gpulane.Device() as dev:
+            print(dev.adapter.name, dev.engine)
+        ```
     """
 
     def __init__(
@@ -109,10 +123,12 @@ class Device:
 
     @property
     def engine(self) -> str:
+        """The engine in use: "vulkan", "dawn" or "metal"."""
         return self._core.engine
 
     @property
     def adapter(self) -> AdapterInfo:
+        """The adapter that was opened."""
         return self._adapter
 
     @property
@@ -127,18 +143,22 @@ class Device:
 
     @property
     def features(self) -> frozenset[str]:
+        """The optional features that kernels may use, such as "shader-f16"."""
         return self._adapter.features
 
     @property
     def limits(self) -> Limits:
+        """The most that the device allows."""
         return self._adapter.limits
 
     @property
     def cache_dir(self) -> Path | None:
+        """The folder of the disk cache, or None if nothing is saved."""
         return self._cache_dir
 
     @property
     def closed(self) -> bool:
+        """Whether the device has been closed."""
         return self._core.closed
 
     def kernel(
@@ -154,7 +174,7 @@ class Device:
         workgroup_memory_bytes: int | None = None,
         include_dirs: Iterable[str | os.PathLike[str]] | None = None,
     ) -> Kernel:
-        """Compile one entry point, or find it in the cache.
+        """Return a kernel for one entry point of a shader. It is compiled, unless the cache has it.
 
         Args:
             source: The shader's text, the bytes of SPIR-V, or the Path of a file that holds either.
@@ -167,15 +187,30 @@ class Device:
             workgroup_memory_bytes: For MSL: the size of its threadgroup argument.
             include_dirs: Where WGSL's `#include "file.wgsl"` looks, after the including file's own folder.
                 No file is read from outside these and the folder of `source`.
+
+        Raises:
+            CompileError: The shader is invalid, or exceeds the device's limits.
+            UnsupportedError: The engine or the device lacks the language, or something that the shader uses.
+            ArgumentError: An argument is wrong, such as a constant that the shader does not have.
+
+        Example:
+            ```python
+            scale = dev.kernel(Path("scale.wgsl"), constants={"size": 128})
+            ```
         """
         msl = workgroup_size, workgroup_memory_bytes
         return Kernel(self, source, entry, language, constants, label, bounds_checks, *msl, include_dirs)
 
     def upload(self, array: object, *, shareable: bool = False) -> Buffer:
-        """Return a copy, on the device, of a NumPy array, a buffer-protocol object or host DLPack.
+        """Return a new buffer that holds a copy of a host array.
 
-        With `shareable`, other processes can attach to it: see `Buffer.share`. That raises UnsupportedError
-        on any engine but Vulkan on Linux.
+        `array` is a NumPy array, or host memory that has the buffer protocol or DLPack. With
+        `shareable=True`, other processes can attach to the buffer: see `Buffer.share`.
+
+        Raises:
+            ArgumentError: `array` is not an array in host memory, or its dtype cannot go on a device.
+            OutOfMemoryError: The device has no room for it.
+            UnsupportedError: `shareable` is true, and this is not the Vulkan engine on Linux.
         """
         upload = self._core.upload
         if shareable is not False and values.flag("shareable", shareable):
@@ -198,7 +233,12 @@ class Device:
         return Buffer(self, whole, handle.shape, handle.dtype, handle._offset_bytes)
 
     def zeros(self, shape: int | Sequence[int], dtype: DTypeLike) -> Buffer:
-        """Return a buffer of zeros."""
+        """Return a buffer of zeros.
+
+        Raises:
+            ArgumentError: The shape or the dtype is not valid.
+            OutOfMemoryError: The device has no room for it.
+        """
         lengths, item, size = arrays.layout(shape, dtype)
         return Buffer(self, self._core.zeros(size), lengths, item)
 
@@ -210,13 +250,23 @@ class Device:
         threads: Extent | None = None,
         workgroups: Extent | None = None,
     ) -> Pending[None]:
-        """Submit one dispatch. This waits only if 256 earlier ones are unfinished.
+        """Submit one dispatch, and return a `Pending` for it.
+
+        This call waits only if 256 earlier dispatches are unfinished.
 
         Args:
             arguments: By the shader's own names, or by (group, binding): a buffer for each array, and a
                 buffer or a value for anything else. A struct takes a mapping, and a matrix its columns.
             threads: One to three counts, rounded up to whole workgroups; or a uint32 buffer that holds them.
             workgroups: Likewise, in place of `threads`.
+
+        Raises:
+            ArgumentError: An argument is missing or does not fit its binding, or a count is too large.
+
+        Example:
+            ```python
+            dev.run(scale, {"x": x, "y": y, "factor": 2.0}, threads=len(y)).wait()
+            ```
         """
         return self._core.run(self, kernel, arguments, threads, workgroups, None, True)  # type: ignore[return-value]
 
@@ -232,12 +282,14 @@ class Device:
         """Run one dispatch, as `run` does, and return when it has finished. It never blocks the event loop.
 
         Raises:
-            WaitTimeoutError: After `timeout_s`. Its `submitted` says whether the dispatch runs all the same.
+            ArgumentError: As for `run`.
+            WaitTimeoutError: `timeout_s` has passed. Its `submitted` says whether the dispatch will still
+                run.
         """
         await finished(self._core.run(self, kernel, arguments, threads, workgroups, timeout_s, False))
 
     def recorder(self) -> Recorder:
-        """Start recording a graph."""
+        """Return an empty `Recorder`, with which to build a graph."""
         return Recorder(self)
 
     def scratch_pool(self) -> ScratchPool:
@@ -245,11 +297,29 @@ class Device:
         return ScratchPool(self._core)
 
     def synchronize(self, *, timeout_s: float | None = None) -> None:
-        """Wait for all the work submitted so far."""
+        """Wait for all the work submitted so far.
+
+        Raises:
+            WaitTimeoutError: The work has not finished within `timeout_s`. It goes on running.
+        """
         self._core.synchronize(self, timeout_s)
 
     def tag(self, name: str) -> contextlib.AbstractContextManager[None]:
-        """Charge the GPU time of what this thread or task submits to `name`. The innermost tag wins."""
+        """Return a context manager that counts GPU time under `name`.
+
+        It applies to what the current thread or task submits. If tags are nested, the innermost gets the
+        time.
+
+        Raises:
+            ArgumentError: The name is not a string of at most 1,024 characters, or there are too many tags.
+
+        Example:
+            ```python
+            with dev.tag("prefill"):
+                graph.run(inputs)
+            print(dev.gpu_time_s("prefill"))
+            ```
+        """
         self._core.start_tagging()
         number = self._tag_numbers.get(name) if type(name) is str else None
         return _TagScope(self._tag, number or self._number_tag(values.text("The tag", name)))
@@ -263,7 +333,11 @@ class Device:
             return self._tag_numbers.setdefault(name, len(self._tag_numbers) + 1)
 
     def gpu_time_s(self, tag: str | None = None) -> float | None:
-        """Return the GPU time of all finished work with that tag, or of all work. Unknown is None."""
+        """Return the GPU time of all finished work with that tag, or of all work. Unknown is None.
+
+        Raises:
+            ArgumentError: `tag` is neither a string nor None.
+        """
         if tag is None:
             total = self._lifetime_counters()
             return total.gpu_s if total.timed_submissions == total.submissions else None
@@ -276,7 +350,11 @@ class Device:
             return {name: times.get(n, 0.0) if self._timed else None for name, n in self._tag_numbers.items()}
 
     def counters(self, *, reset: bool = False) -> Counters:
-        """Return the counts and times since the last reset. A reset leaves `gpu_time_s` as it is."""
+        """Return the counts and times since the last reset. A reset leaves `gpu_time_s` as it is.
+
+        Raises:
+            ArgumentError: `reset` is not a bool.
+        """
         return self._counters(self._core.accounts(values.flag("reset", reset))[0])
 
     def _lifetime_counters(self) -> Counters:
@@ -291,9 +369,11 @@ class Device:
         return "timestamp-query" in self.features
 
     def memory_stats(self) -> MemoryStats:
+        """Return how much device memory gpulane holds, and what it is used for."""
         return MemoryStats(*self._core.memory_stats())
 
     def cache_stats(self) -> CacheStats:
+        """Return the hits and misses of the kernel cache, and the size of its folder."""
         return CacheStats(*self._core.cache_stats())
 
     def close(self) -> None:

@@ -24,17 +24,22 @@ Arrays = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class ArraySpec:
-    """The capacity of a graph's input, or the form of its output or parameter."""
+    """The declared form of a graph's input, output or parameter.
+
+    Attributes:
+        shape: Its shape. A request may give an input that is shorter along the first axis.
+        dtype: The NumPy type of its elements.
+    """
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
 
 class ScratchPool(_core.ScratchPool):
-    """Scratch memory that graphs share, from `Device.scratch_pool`.
+    """Scratch memory that several graphs share, from `Device.scratch_pool`.
 
-    It is as large as the largest of them needs. Its background graphs share a second such memory, so that the
-    others can still pass them.
+    It is as large as the largest of its graphs needs. It keeps a second block for its background graphs, so
+    that normal requests can overtake them.
     """
 
     @property
@@ -47,7 +52,7 @@ class ScratchPool(_core.ScratchPool):
 
 
 class Graph:
-    """Dispatches that `Recorder.build` has made ready. Any number of threads and tasks may share it."""
+    """A recorded list of dispatches, from `Recorder.build`. Any number of threads and tasks may share it."""
 
     def __init__(
         self,
@@ -86,8 +91,13 @@ class Graph:
             timeout_s: The longest wait, for a turn and for the GPU together.
 
         Raises:
-            ArgumentError: If an input is wrong. Nothing has run.
+            ArgumentError: An input is wrong. Nothing has run.
             WaitTimeoutError: After `timeout_s`. Its `submitted` says whether the request runs all the same.
+
+        Example:
+            ```python
+            y = graph.run({"x": x, "rate": 0.5}, timeout_s=1)["y"]
+            ```
         """
         return self._run(self._device, inputs, out, timeout_s)
 
@@ -98,9 +108,15 @@ class Graph:
         out: Mapping[str, Any] | None = None,
         timeout_s: float | None = None,
     ) -> Pending[Arrays]:
-        """Start one request. The inputs may be reused at once; `out` is written only inside a wait.
+        """Start one request, and return a `Pending` that gives its outputs.
 
-        This blocks, for at most `timeout_s`, only while the graph has `max_in_flight` unfinished requests.
+        The arguments are those of `run`. You may reuse the inputs at once, and host arrays in `out` are
+        written only while you wait for the result. This call blocks only while the graph has `max_in_flight`
+        unfinished requests.
+
+        Raises:
+            ArgumentError: An input is wrong. Nothing has run.
+            WaitTimeoutError: The request did not get its turn within `timeout_s`.
         """
         return self._core.submit(self._device, inputs, out, timeout_s, True)  # type: ignore[return-value]
 
@@ -111,9 +127,14 @@ class Graph:
         out: Mapping[str, Any] | None = None,
         timeout_s: float | None = None,
     ) -> Arrays:
-        """As `run`, without blocking the event loop.
+        """Make one request and return its outputs, as `run` does, without blocking the event loop.
 
-        The inputs are read before it first yields. A request cancelled before its turn never runs.
+        The inputs are read before the coroutine first yields. A request that is cancelled before its turn
+        never runs.
+
+        Raises:
+            ArgumentError: An input is wrong. Nothing has run.
+            WaitTimeoutError: `timeout_s` has passed. Its `submitted` says whether the request will still run.
         """
         result: Arrays = await finished(self._core.submit(self._device, inputs, out, timeout_s, False))
         return result
@@ -130,6 +151,10 @@ class Graph:
         Args:
             budget_s: The most time to sample for, after warming up.
             timeout_s: The longest wait for any one submission.
+
+        Raises:
+            ArgumentError: An input or an option is wrong.
+            WaitTimeoutError: A submission took longer than `timeout_s`.
         """
         from .._measure.profiling import profile
 
@@ -153,9 +178,15 @@ class Graph:
             allow_inf: Where infinities are meant: True, or labels of dispatches and names of bindings.
             timeout_s: The longest wait for any one dispatch.
 
+        Raises:
+            ArgumentError: An input or an option is wrong. Faults in kernels are reported, and not raised.
+            WaitTimeoutError: A dispatch took longer than `timeout_s`.
+
         Example:
+            ```python
             report = graph.check({"ids": ids}, allow_inf=["mask"])
             assert report.ok, str(report)
+            ```
         """
         from .._faults.api import check
 
@@ -183,8 +214,10 @@ class Graph:
             ArgumentError: There is no such dispatch, or with these inputs its loop has no such round.
 
         Example:
+            ```python
             fault = graph.check(inputs).faults[0]
             buffers = graph.trace(inputs, until=fault.dispatch, round=fault.round)
+            ```
         """
         from .._faults.api import trace
 
@@ -201,14 +234,17 @@ class Graph:
 
     @property
     def device(self) -> Device:
+        """The device that it runs on."""
         return self._device
 
     @property
     def inputs(self) -> dict[str, ArraySpec]:
+        """The shape and dtype of each input, by name."""
         return self._specs(_core.PortKind.input)
 
     @property
     def outputs(self) -> dict[str, ArraySpec]:
+        """The shape and dtype of each output, by name."""
         return self._specs(_core.PortKind.output)
 
     @property
@@ -218,6 +254,7 @@ class Graph:
 
     @property
     def scalars(self) -> dict[str, np.dtype[Any]]:
+        """The dtype of each scalar, by name."""
         dtypes = {scalar: dtype for dtype, scalar in arrays.SCALAR_TYPES.items()}
         return {name: dtypes[scalar] for name, scalar in self._core.scalar_types().items()}
 
@@ -233,19 +270,22 @@ class Graph:
 
     @property
     def barriers(self) -> str:
+        """How its barriers were placed: "hazard", "serial" or "markers"."""
         return self._barriers
 
     @property
     def max_in_flight(self) -> int:
+        """How many requests the GPU may have at once."""
         return self._max_in_flight
 
     @property
     def barrier_count(self) -> int:
-        """The barriers between its dispatches."""
+        """The number of barriers between its dispatches."""
         return self._core.barrier_count
 
     @property
     def dispatch_count(self) -> int:
+        """The number of dispatches that were recorded. Copies and fills are not counted."""
         return self._core.dispatch_count
 
     @property

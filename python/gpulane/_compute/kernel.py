@@ -23,7 +23,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class KernelResources:
-    """What a kernel takes on its device. `statistics` are the driver's own, by its names. Unknown is None."""
+    """The hardware resources that a kernel uses on its device. A figure that is unknown is None.
+
+    Attributes:
+        max_threads: The most threads that one workgroup of this kernel could have.
+        execution_width: How many threads run together as one subgroup.
+        workgroup_memory_bytes: The workgroup memory that it uses.
+        registers: The number of registers that it uses, if the driver reports it.
+        spills: The driver's count of spills from registers to memory, if it reports one.
+        statistics: Every figure that the driver reports, under the driver's own names.
+    """
 
     max_threads: int
     execution_width: int | None
@@ -95,14 +104,17 @@ class Kernel(_core.Kernel):
 
     @property
     def device(self) -> Device:
+        """The device that it was compiled for."""
         return self._device
 
     @property
     def label(self) -> str:
+        """Its name in errors and profiles."""
         return self._label()
 
     @property
     def language(self) -> str:
+        """The language of its source: "wgsl", "spirv" or "msl"."""
         return self._language
 
     @property
@@ -117,6 +129,7 @@ class Kernel(_core.Kernel):
 
     @property
     def entry(self) -> str:
+        """The name of its entry point."""
         return str(self._reflection["entry"])
 
     @property
@@ -126,19 +139,23 @@ class Kernel(_core.Kernel):
 
     @property
     def workgroup_size(self) -> tuple[int, int, int]:
+        """The number of threads of a workgroup along x, y and z."""
         x, y, z = self._reflection["workgroup_size"]
         return x, y, z
 
     @property
     def workgroup_memory_bytes(self) -> int:
+        """The workgroup memory that it uses."""
         return int(self._reflection["workgroup_memory_bytes"])
 
     @functools.cached_property
     def bindings(self) -> tuple[Binding, ...]:
+        """The arguments that the shader declares."""
         return bindings_of(self._reflection)
 
     @property
     def overrides(self) -> tuple[Override, ...]:
+        """The constants that `Device.kernel` can set."""
         return tuple(
             Override(row["name"] or None, row["id"], row["type"]) for row in self._reflection["overrides"]
         )
@@ -159,7 +176,9 @@ class Kernel(_core.Kernel):
             ArgumentError: The array does not fit the binding, or could be read in two ways.
 
         Example:
+            ```python
             points = dev.upload(kernel.pack("points", np.random.rand(100, 3), cast=True))
+            ```
         """
         from . import packing
 

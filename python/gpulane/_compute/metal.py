@@ -13,10 +13,18 @@ from .._display import fields_text
 
 @dataclass(frozen=True)
 class MetalDevice:
-    """What Metal says of a GPU.
+    """What Metal reports about a GPU.
 
-    `registry_id` is the same in every process, until the Mac restarts. `gpu_family` is the newest that the
-    GPU supports, such as "apple9" or "mac2".
+    Attributes:
+        name: The GPU's name.
+        registry_id: An id that is the same in every process, until the Mac restarts.
+        gpu_family: The newest family that the GPU supports, such as "apple9" or "mac2", or None.
+        unified_memory: Whether the GPU shares the host's memory.
+        low_power: Whether it is the Mac's low-power GPU.
+        removable: Whether it is an external GPU.
+        recommended_working_set_bytes: The most memory that Metal recommends using, or None.
+        max_buffer_bytes: The size of Metal's largest buffer.
+        max_threadgroup_memory_bytes: The most workgroup memory that a kernel may use.
     """
 
     name: str

@@ -30,9 +30,13 @@ class Pending(_Submission[T]):
     __slots__ = ()
 
     def wait(self, timeout_s: float | None = None) -> T:
-        """Block until it has finished, and return a graph's outputs, or None for a single dispatch.
+        """Block until the work has finished, and return a graph's outputs, or None for a single dispatch.
 
-        A WaitTimeoutError or Ctrl-C ends only this wait, which may be tried again.
+        A timeout or Ctrl-C ends only this wait, and you may wait again.
+
+        Raises:
+            WaitTimeoutError: The work has not finished within `timeout_s`.
+            ArgumentError: A thread count that the GPU read from a buffer was too large.
         """
         return self._wait(timeout_s)  # type: ignore[return-value]
 

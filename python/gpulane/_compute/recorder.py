@@ -32,10 +32,12 @@ class GraphScalar(_core.Scalar):
 
     @property
     def name(self) -> str:
+        """Its key among a request's inputs."""
         return self._name
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The NumPy type of the number."""
         return self._dtype
 
     def __repr__(self) -> str:
@@ -48,7 +50,16 @@ Extent: TypeAlias = Count | Sequence[Count] | Buffer | GraphBuffer
 
 
 class Recorder:
-    """Collects dispatches for a `Graph`. Each is checked as it is recorded, and runs only in a request."""
+    """Collects the steps of a `Graph`. Each step is checked when it is recorded, and runs only in a request.
+
+    Example:
+        ```python
+        rec = dev.recorder()
+        x, y = rec.input("x", 64, np.float32), rec.output("y", 64, np.float32)
+        rec.dispatch(square, {"x": x, "y": y}, threads=64)
+        graph = rec.build()
+        ```
+    """
 
     def __init__(self, device: Device) -> None:
         self._device = device
@@ -60,19 +71,31 @@ class Recorder:
 
     @property
     def device(self) -> Device:
+        """The device that the graph will run on."""
         return self._device
 
     def input(self, name: str, shape: int | Sequence[int], dtype: DTypeLike) -> GraphBuffer:
-        """Declare an array that each request gives, and that is copied for it. `shape` is its capacity."""
+        """Declare and return an array that each request copies in. A request may give fewer rows.
+
+        Raises:
+            ArgumentError: The name is taken, or the shape or the dtype is not valid.
+        """
         return self._port(_core.PortKind.input, values.text("name", name), shape, dtype)
 
     def parameter(self, name: str, shape: int | Sequence[int], dtype: DTypeLike) -> GraphBuffer:
-        """Declare a device buffer that each request names among its inputs. Kernels use it in place.
+        """Declare and return a device buffer that each request names among its inputs.
+
+        Kernels use that buffer in place, without a copy.
+
+        Raises:
+            ArgumentError: The name is taken, or the shape or the dtype is not valid.
 
         Example:
-            >>> cache = rec.parameter("cache", (2048, 64), np.float16)
-            >>> ...
-            >>> graph.run({"cache": conversation.cache})
+            ```python
+            cache = rec.parameter("cache", (2048, 64), np.float16)
+            ...
+            graph.run({"cache": conversation.cache})
+            ```
         """
         return self._port(_core.PortKind.parameter, values.text("name", name), shape, dtype)
 
@@ -85,28 +108,37 @@ class Recorder:
         zero: bool = True,
         length: GraphScalar | None = None,
     ) -> GraphBuffer:
-        """Declare an array that each request returns.
+        """Declare and return an array that each request gives back to its caller.
 
         Args:
             zero: With False it is not cleared first, so what no kernel writes may be from an earlier request.
             length: An integer scalar. A request then downloads and returns only that many rows.
+
+        Raises:
+            ArgumentError: The name is taken, or the shape, the dtype or `length` is not valid.
         """
         if length is not None and not values.is_a(length, GraphScalar):
             raise values.refuse("length", length, "a result of Recorder.scalar(), or None")
         return self._port(_core.PortKind.output, values.text("name", name), shape, dtype, zero, length)
 
     def scratch(self, shape: int | Sequence[int], dtype: DTypeLike, *, zero: bool = True) -> GraphBuffer:
-        """Declare memory for the steps of one request to share. It takes room only while steps still use it.
+        """Declare and return a temporary array, which takes up memory only while steps still use it.
 
-        It starts as zeros: in each request or, if it is declared inside `repeat`, in each round. With
-        `zero=False` it starts as whatever other scratch has left there.
+        It starts as zeros in each request, or in each round if you declare it inside `repeat`. With
+        `zero=False`, it starts with whatever other scratch left there.
+
+        Raises:
+            ArgumentError: The shape or the dtype is not valid.
         """
         return self._port(_core.PortKind.scratch, "", shape, dtype, zero)
 
     def scalar(self, name: str, dtype: DTypeLike, *, max: int | None = None) -> GraphScalar:
-        """Declare a number that each request gives, among its inputs.
+        """Declare and return a number that each request gives among its inputs.
 
-        With `max`, a request is refused unless it gives an integer from 0 to that.
+        With `max`, a request is refused unless it gives an integer from 0 to `max`.
+
+        Raises:
+            ArgumentError: The name is taken, or the dtype is not an integer or floating-point type.
         """
         checked = arrays.as_dtype(dtype)
         if checked not in arrays.SCALAR_TYPES:
@@ -123,7 +155,14 @@ class Recorder:
         workgroups: Extent | None = None,
         label: str | None = None,
     ) -> None:
-        """Record a dispatch, as for `Device.run`. Numbers are fixed now, and scalars per request."""
+        """Record a dispatch, with the arguments of `Device.run`.
+
+        Plain numbers are fixed now, and scalars get their values from each request. `label` names the
+        dispatch in errors and profiles.
+
+        Raises:
+            ArgumentError: An argument is missing or does not fit its binding, or a count is too large.
+        """
         checked = None if label is None else values.text("label", label)
         if type(arguments) is not dict:
             arguments = {} if arguments is None else values.as_dict(arguments, "arguments")
@@ -133,13 +172,21 @@ class Recorder:
             self._kernels[kernel] = None
 
     def copy(self, source: Buffer | GraphBuffer, target: Buffer | GraphBuffer) -> None:
-        """Record a copy between two buffers of the same size in bytes. They may be disjoint views of one."""
+        """Record a copy between two buffers of the same size in bytes. They may be disjoint views of one.
+
+        Raises:
+            ArgumentError: The sizes differ, the two overlap, or `target` is read-only.
+        """
         with self._lock:
             self._core.copy(_buffer("source", source), _buffer("target", target))
             self._entries.append(journal.Copy(source, target))
 
     def fill(self, target: Buffer | GraphBuffer, value: object) -> None:
-        """Record setting every element of `target` to `value`, which its dtype must be able to hold."""
+        """Record setting every element of `target` to `value`, which its dtype must be able to hold.
+
+        Raises:
+            ArgumentError: The dtype cannot hold the value, or `target` is read-only.
+        """
         checked = _buffer("target", target)
         item = casting.item_bytes(value, checked.dtype)
         with self._lock:
@@ -150,16 +197,22 @@ class Recorder:
     def repeat(
         self, count: int | GraphScalar, *, while_: Buffer | GraphBuffer | None = None, max: int | None = None
     ) -> Iterator[None]:
-        """Run what the `with` block records up to `count` times in each request. Loops do not nest.
+        """Return a context manager whose recorded steps run up to `count` times in each request.
 
         Args:
             count: At most 1,048,576. It may be a uint32 or int32 scalar.
             while_: One uint32 on the device. It is read before each round, and 0 ends the loop.
             max: The most that a scalar `count` may be, unless the scalar was declared with one.
 
+        Raises:
+            ArgumentError: The loop is inside another, the count is too large or has no `max`, or `while_` is
+                not one uint32.
+
         Example:
-            >>> with rec.repeat(32, while_=running):
-            ...     rec.dispatch(step, {"state": state, "running": running}, threads=1)
+            ```python
+            with rec.repeat(32, while_=running):
+                rec.dispatch(step, {"state": state, "running": running}, threads=1)
+            ```
         """
         most = None if max is None else values.whole("max", max, 0, _MOST_ROUNDS)
         scalar = count if values.is_a(count, GraphScalar) else None
@@ -177,7 +230,7 @@ class Recorder:
                 self._core.end_loop()
 
     def barrier(self) -> None:
-        """Record a marker: with `barriers="markers"`, what follows sees all that came before."""
+        """With `build(barriers="markers")`, make later steps wait here for all earlier ones."""
         self._core.add_marker()
 
     def build(
@@ -198,6 +251,10 @@ class Recorder:
             priority: A "background" graph goes to the GPU in short slices. Later work passes it, unless one
                 of the two writes a device buffer that the other uses.
             pool: From `Device.scratch_pool`. The graphs of one pool share their scratch memory.
+
+        Raises:
+            ArgumentError: An option is wrong, or the pool belongs to another device.
+            OutOfMemoryError: The device has no room for the graph's inputs, outputs and scratch.
         """
         barriers = values.choice("barriers", barriers, ("hazard", "serial", "markers"))
         slots = values.whole("max_in_flight", max_in_flight, 1, _MOST_IN_FLIGHT)

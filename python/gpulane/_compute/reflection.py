@@ -10,11 +10,18 @@ from .._display import safe
 
 @dataclass(frozen=True)
 class ShaderType:
-    """A type and its layout in memory.
+    """A shader's type, and its layout in memory.
 
-    `kind` is "scalar", "vector", "matrix", "array" or "structure". `element` is a vector's scalar, a
-    matrix's column or an array's element. An array whose length is set by its buffer has a `count` of None,
-    and a `size_bytes` that counts one element.
+    Attributes:
+        kind: "scalar", "vector", "matrix", "array" or "structure".
+        name: The type's name, as WGSL writes it.
+        scalar: The type of its numbers, such as "f32", or None if that does not apply.
+        size_bytes: Its size. For an array whose length is set by its buffer, this counts one element.
+        align_bytes: A value of this type must start at a multiple of this.
+        element: A vector's scalar, a matrix's column or an array's element. Other kinds have None.
+        count: How many of `element` it has. It is None for an array whose length is set by its buffer.
+        stride_bytes: The distance from one element to the next, including padding.
+        members: The fields of a struct.
     """
 
     kind: str
@@ -41,7 +48,13 @@ class ShaderType:
 
 @dataclass(frozen=True)
 class ShaderMember:
-    """A field of a struct."""
+    """A field of a struct.
+
+    Attributes:
+        name: The field's name.
+        offset_bytes: Where it starts within the struct.
+        type: Its type and layout.
+    """
 
     name: str
     offset_bytes: int
@@ -55,10 +68,16 @@ class ShaderMember:
 class Binding:
     """One argument of a kernel.
 
-    `space` is "storage", "uniform" or "immediate" (which has no group or binding), and `access` is "read"
-    or "read_write". A binding that is not `used` may be left out of a dispatch. `aliases` are the other
-    variables that a SPIR-V module declares on the same binding. Any of their names gives the buffer, which
-    may have the layout of any of them.
+    Attributes:
+        name: Its name in the shader, or None in SPIR-V that has no names.
+        group: Its `@group`, or None for immediate data.
+        binding: Its `@binding`, or None for immediate data.
+        space: "storage", "uniform" or "immediate".
+        access: "read" or "read_write".
+        type: Its type and layout, or None if that is unknown.
+        used: Whether the entry point uses it. If not, a dispatch may leave it out.
+        aliases: The other variables that a SPIR-V module declares on the same binding. You may use the name
+            and the layout of any of them.
     """
 
     name: str | None
@@ -80,7 +99,13 @@ class Binding:
 
 @dataclass(frozen=True)
 class Override:
-    """A constant that `Device.kernel` can set."""
+    """A constant that `Device.kernel` can set.
+
+    Attributes:
+        name: Its name in the shader, or None in SPIR-V that has no names.
+        id: Its numeric id, or None if the shader gives it none.
+        type: Its scalar type, such as "u32".
+    """
 
     name: str | None
     id: int | None

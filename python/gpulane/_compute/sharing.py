@@ -37,9 +37,9 @@ class BufferHandle:
     """What `Device.attach` needs to reach a shared buffer. It pickles, and does not keep the memory alive.
 
     Attributes:
-        shape: That of the buffer or view that was shared.
-        dtype: Likewise.
-        gpu_id: The id of its GPU, for `Device(gpu_id)`. None for a software driver.
+        shape: The shape of the buffer or view that was shared.
+        dtype: The NumPy type of its elements.
+        gpu_id: The id of its GPU, for `Device(gpu_id)`. It is None for a software driver.
         adapter_name: The name of its adapter.
     """
 

@@ -7,11 +7,17 @@ from .._display import fields_text
 
 @dataclass(frozen=True)
 class Counters:
-    """Requests and single dispatches, and where their time went. Transfers add only to `wait_s`.
+    """A device's requests and single dispatches, and where their time went. Transfers add only to `wait_s`.
 
-    `encode_s` is the host's work before a submission, `submit_s` is the driver's call, and `wait_s` is the
-    time that threads and tasks waited. `gpu_s` is that of the `timed_submissions`, from timestamps. It is
-    None on a device without them, and if there were submissions but none was timed.
+    Attributes:
+        submissions: The number of submissions.
+        dispatches: The number of dispatches in them.
+        encode_s: The host's time spent preparing submissions.
+        submit_s: The time spent in the driver's calls to submit them.
+        wait_s: The time that threads and tasks spent waiting.
+        gpu_s: The GPU time of the timed submissions. It is None on a device without timestamps, and if there
+            were submissions but none was timed.
+        timed_submissions: How many submissions were timed.
     """
 
     submissions: int
@@ -29,8 +35,15 @@ class Counters:
 class MemoryStats:
     """The device memory that gpulane holds.
 
-    `total_bytes` is the sum of buffers, graphs, staging, and memory that is `retiring`: dropped, but not yet
-    finished with by the GPU. `reserved_bytes` is what was taken from the driver to hold it, where known.
+    Attributes:
+        buffer_count: The number of live buffers.
+        buffer_bytes: The memory of those buffers.
+        graph_bytes: The memory that graphs hold for their requests.
+        staging_bytes: The memory through which uploads and downloads are copied.
+        retiring_bytes: Memory that was dropped, but that the GPU may still be using.
+        total_bytes: The sum of those four sizes.
+        peak_bytes: The largest that `total_bytes` has been.
+        reserved_bytes: The memory taken from the driver to hold all this, or None if that is unknown.
     """
 
     buffer_count: int
@@ -47,9 +60,17 @@ class MemoryStats:
 
 @dataclass(frozen=True)
 class CacheStats:
-    """How this device's kernels were obtained. A miss is a compile from source.
+    """How a device's kernels were obtained.
 
-    The `disk_` figures are of the whole folder. `disk_problem` says why it is not read or not written.
+    Attributes:
+        memory_hits: How many were already in this device's memory cache.
+        disk_hits: How many were loaded from the disk cache.
+        misses: How many were compiled from source.
+        pipelines: How many compiled kernels the device holds now.
+        compile_s: The total time spent compiling.
+        disk_entries: The number of entries in the whole cache folder.
+        disk_bytes: The size of those entries.
+        disk_problem: Why the folder is not read or not written, or None.
     """
 
     memory_hits: int

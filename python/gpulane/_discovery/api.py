@@ -27,10 +27,10 @@ def discover(
     isolate: bool = False,
     rescan: bool = False,
 ) -> Discovery:
-    """Find the GPUs that this process can use, and describe its host.
+    """Return the GPUs that this process can use, and a description of its host.
 
     Memory figures, health, modes and the visibility variables are read on every call. The list of GPUs is
-    kept until a mode changes it.
+    remembered until a mode changes it. A driver that fails is described in the result, and raises nothing.
 
     Args:
         runners: Keep the GPUs that any of these accepts. With none, keep all.
@@ -39,6 +39,15 @@ def discover(
         timeout_s: How long a driver may take. One that takes longer has the state "timeout".
         isolate: Ask each driver in a child process, so that one that crashes has the state "error".
         rescan: Ask the drivers for the list of GPUs again.
+
+    Raises:
+        ArgumentError: An argument or an environment variable is wrong.
+
+    Example:
+        ```python
+        found = gpulane.discover()
+        print([(gpu.name, gpu.free_bytes) for gpu in found.gpus])
+        ```
     """
     return discover_with_load(_runners(runners), overhead, timeout_s, isolate, rescan, with_load=False)[0]
 
@@ -99,6 +108,9 @@ def free_memory(
         timeout_s: How long a driver may take. None is 3 s, and 30 s in the first call, which finds the GPUs.
             A GPU that takes longer gives None, and later calls skip it until it has answered. A
             deadline needs a second thread; `math.inf` is quicker, and hangs if a driver does.
+
+    Raises:
+        ArgumentError: An argument or an environment variable is wrong.
     """
     if overhead is None and timeout_s is None:
         return _core.free_memory(None, None)
@@ -109,7 +121,7 @@ def free_memory(
 
 
 def system_info() -> SystemInfo:
-    """Describe the host's memory and processors. No GPU driver is loaded."""
+    """Return the host's memory and processors, without loading any GPU driver."""
     return _system(_core.system_info())
 
 

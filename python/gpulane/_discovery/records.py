@@ -87,7 +87,11 @@ class GpuInfo:
         self.__post_init__()
 
     def visibility_env(self, *, style: str = "uuid") -> dict[str, str]:
-        """Return the variables that give a child process this GPU alone, as `gpulane.visibility_env` does."""
+        """Return the variables that give a child process this GPU alone, as `gpulane.visibility_env` does.
+
+        Raises:
+            ArgumentError: The style is unknown, or it is "index" and this is a MIG slice.
+        """
         if not isinstance(style, str) or style not in ("uuid", "index"):
             raise ArgumentError(f"style is {style!r:.80}; expected 'uuid' or 'index'.")
         variables = self._env if style == "uuid" else self._env_by_index
@@ -105,7 +109,14 @@ class GpuInfo:
 
 @dataclass(frozen=True)
 class ExcludedGpu:
-    """A `gpu` that is not on offer. `reason` and `remedy` are for people, and `cause` for programs."""
+    """A GPU that `discover` left out.
+
+    Attributes:
+        gpu: What is known about it.
+        reason: Why it was left out, for people to read.
+        cause: The same for programs to test, such as "hidden", "no_driver" or "lost".
+        remedy: What to do about it, or None.
+    """
 
     gpu: GpuInfo
     reason: str
@@ -142,9 +153,11 @@ class Link:
 # The core fills the slots of these two in order.
 @dataclass(frozen=True, slots=True)
 class GpuProcess:
-    """A process on a GPU, and the `used_bytes` that it holds there, or None.
+    """A process that is using a GPU.
 
-    `pid` is the driver's, which inside a container is usually the host's number for the process.
+    Attributes:
+        pid: Its id as the driver sees it. Inside a container, that is usually the host's id for it.
+        used_bytes: The memory that it holds on the GPU, or None if that is unknown.
     """
 
     pid: int
@@ -178,7 +191,15 @@ class GpuUsage:
 
 @dataclass(frozen=True)
 class DriverStatus:
-    """How one driver answered."""
+    """How one driver answered.
+
+    Attributes:
+        name: The name of the probe that asked it, such as "nvml".
+        state: "ok", "missing", "not_loaded", "mismatch", "no_permission", "timeout" or "error".
+        version: The driver's version, or None.
+        detail: More about the state, for people to read, or None.
+        remedy: What to do about a problem, or None.
+    """
 
     name: str
     state: str
@@ -195,7 +216,18 @@ class DriverStatus:
 
 @dataclass(frozen=True)
 class CpuInfo:
-    """The host's processors. Only `usable_cores` reflects this process's affinity and quota."""
+    """The host's processors. A figure that is unknown is None.
+
+    Attributes:
+        name: The processor's name.
+        packages: The number of processor packages that are online.
+        physical_cores: The number of cores that are online.
+        logical_cores: The number of hardware threads that are online.
+        performance_cores: How many of the physical cores are not efficiency cores.
+        efficiency_cores: How many are efficiency cores. It is 0 if all cores are alike.
+        usable_cores: How many cores this process may use under its affinity and quota, such as 1.5.
+        features: Its vector extensions by Linux's names, such as "avx2" and "neon".
+    """
 
     name: str | None
     packages: int | None
@@ -211,7 +243,14 @@ class CpuInfo:
 
 @dataclass(frozen=True)
 class SystemInfo:
-    """The host's memory, as this process may use it under its cgroups, and its processors."""
+    """The host's memory and processors, within this process's limits. A figure that is unknown is None.
+
+    Attributes:
+        total_bytes: The most memory that this process may use.
+        available_bytes: How much of that it could still allocate, counting caches that can be reclaimed.
+        free_swap_bytes: The swap space that it could still use.
+        cpu: The host's processors.
+    """
 
     total_bytes: int | None
     available_bytes: int | None

@@ -38,22 +38,31 @@ class Discovery:
     links: tuple[Link, ...] = ()
 
     def best(self, *, min_free_bytes: int | str = 0) -> GpuInfo:
-        """Return the best GPU with that much free: healthy first, then discrete, then the most free.
+        """Return the best GPU with that much free memory: healthy first, then discrete, then the most free.
 
-        It is never one that has failed or is occupied. One whose driver keeps no figure for free memory comes
-        last, and meets only a minimum of 0. Raises NoDeviceError if there is none.
+        It never returns a GPU that has failed or is occupied. One whose free memory is unknown comes last,
+        and qualifies only for a minimum of 0.
+
+        Raises:
+            NoDeviceError: No GPU qualifies.
         """
         return self.select(min_free_bytes=min_free_bytes)[0]
 
     def select(
         self, count: int = 1, *, min_free_bytes: int | str = 0, same_model: bool = True
     ) -> tuple[GpuInfo, ...]:
-        """Return the best connected group of `count` GPUs that each have that much free.
+        """Return the best-connected group of `count` GPUs that each have that much free memory.
 
+        Health counts before links, and links count before free memory. GPUs that share a memory pool must fit
+        in it together. With `same_model`, all the GPUs are of one model.
+
+        Raises:
+            NoDeviceError: There is no such group.
+
+        Example:
+            ```python
             gpus = gpulane.discover().select(count=2, min_free_bytes="30 GiB")
-
-        Health counts before links, and links before free memory. GPUs that share a memory pool must fit in it
-        together. With `same_model`, all are of one model. Raises NoDeviceError if there is no such group.
+            ```
         """
         count, need_bytes = choosing.check_count(count), _minimum(min_free_bytes)
         group = choosing.pick_group(
@@ -75,7 +84,8 @@ class Discovery:
     def link(self, a: GpuInfo | str, b: GpuInfo | str) -> Link:
         """Return how two GPUs, given as GpuInfo or ids, are connected. `kind` is None if that is unknown.
 
-        Raises ArgumentError for a GPU that is not on this machine.
+        Raises:
+            ArgumentError: One of them is not on this machine.
         """
         ids = (self._id_of(a), self._id_of(b))
         for link in self.links:
@@ -97,7 +107,10 @@ class Discovery:
     def from_dict(cls, data: Mapping[str, Any]) -> Self:
         """Return the Discovery that `to_dict`, or `gpulane --json`, gave in this or an earlier release.
 
-        Unknown keys are ignored. Raises ArgumentError, naming the place, if a key is missing or wrong.
+        Unknown keys are ignored.
+
+        Raises:
+            ArgumentError: A key is missing or wrong. The message says which.
         """
         return serializing.read(cls, data)
 

@@ -25,6 +25,9 @@ class Runner:
         capabilities: It must have all of these.
         architectures: It must have one of these, in which `*` and `?` are wildcards.
         min_driver_version: Its driver must be this version or a later one, compared number by number.
+
+    Raises:
+        ArgumentError: A set holds something other than names, or the version is not valid.
     """
 
     vendors: frozenset[str] | None
@@ -53,7 +56,11 @@ class Runner:
         )
 
     def accepts(self, gpu: GpuInfo) -> bool:
-        """Return whether this runner can use `gpu`."""
+        """Return whether this runner can use `gpu`.
+
+        Raises:
+            ArgumentError: `gpu` is not a GpuInfo.
+        """
         return self._objection(gpu) is None
 
     def _objection(self, gpu: GpuInfo) -> str | None:

@@ -9,11 +9,17 @@ from .records import GpuUsage as GpuUsage
 
 
 def usage(*, timeout_s: float | None = None) -> dict[str, GpuUsage]:
-    """Return the memory, utilization, temperature, power and processes of each usable, visible GPU by its id.
+    """Return the load on each usable, visible GPU, by its id.
 
+    `timeout_s` is as for `free_memory`. If a GPU's driver takes longer, all of that GPU's figures are None.
+
+    Raises:
+        ArgumentError: `timeout_s` or an environment variable is wrong.
+
+    Example:
+        ```python
         for gpu_id, load in gpulane.usage().items():
             print(gpu_id, load.utilization, load.used_bytes)
-
-    `timeout_s` is as for `free_memory`. Every figure of a GPU whose driver takes longer is None.
+        ```
     """
     return _core.usage(None if timeout_s is None else check_timeout(timeout_s))

@@ -37,7 +37,7 @@ def benchmark(
     precision: float = 0.01,
     timeout_s: float | None = None,
 ) -> Benchmark:
-    """Time a graph, or one dispatch of a kernel. It writes only to copies, so no buffer changes.
+    """Return the time of a graph, or of one dispatch of a kernel. It writes only to copies of your buffers.
 
     Args:
         inputs: A graph's inputs, or a kernel's arguments.
@@ -54,6 +54,17 @@ def benchmark(
         budget_s: The most time to sample for, after warming up.
         precision: Stop sooner, once the median is known to within this share of itself.
         timeout_s: The longest wait for any one submission.
+
+    Raises:
+        ArgumentError: An input or an option is wrong.
+        UnsupportedError: The engine cannot replay the work with those `barriers`.
+        OutOfMemoryError: The device has no room for the copies.
+        WaitTimeoutError: A submission took longer than `timeout_s`.
+
+    Example:
+        ```python
+        print(gpulane.benchmark(square, {"x": x, "y": y}, threads=len(y)).wall.median_s)
+        ```
     """
     budget_s, precision = options.positive("budget_s", budget_s), options.positive("precision", precision)
     work = [

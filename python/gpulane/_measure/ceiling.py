@@ -66,11 +66,11 @@ class Ceiling:
     clock: str
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields as plain values, for JSON."""
+        """Return the fields as plain values, for JSON."""
         return dataclasses.asdict(self)
 
     def table(self) -> Table:
-        """The figures as a Rich table."""
+        """Return the figures as a Rich table."""
 
         def rate(value: float | None, unit: str) -> str | None:
             return None if value is None else f"{value:.1f} {unit}"
@@ -101,9 +101,12 @@ class Ceiling:
 
 
 def ceiling(dev: gpulane.Device, *, budget_s: float = 3.0) -> Ceiling:
-    """Measure a device's copy bandwidth, arithmetic rate and dispatch overhead.
+    """Measure and return a device's copy bandwidth, arithmetic rates and dispatch overhead.
 
-    `budget_s` is the time for all the sampling; compiling and warming up come on top.
+    `budget_s` is the time for all the sampling. Compiling and warming up take extra time.
+
+    Raises:
+        ArgumentError: `dev` is not a Device, or `budget_s` is not a valid time.
     """
     if not isinstance(dev, gpulane.Device):
         raise ArgumentError(f"ceiling was given {dev!r:.80}; expected a Device.")

@@ -25,7 +25,14 @@ _HOST, _GPU = 1, 2  # the trace's two processes
 
 @dataclass(frozen=True)
 class DispatchTime:
-    """One dispatch. `index` is its place in recorded order; `start_s` counts from the start of the first."""
+    """The time of one dispatch in a `Profile`. The times are None on a device without timestamps.
+
+    Attributes:
+        index: Its position in recorded order.
+        label: Its label.
+        start_s: When it started, counted from the start of the first dispatch.
+        gpu_s: How long it took.
+    """
 
     index: int
     label: str
@@ -35,7 +42,13 @@ class DispatchTime:
 
 @dataclass(frozen=True)
 class LabelTime:
-    """All the dispatches of one label."""
+    """The time of all the dispatches that have one label.
+
+    Attributes:
+        label: The label.
+        count: How many dispatches have it.
+        gpu_s: Their total time, or None on a device without timestamps.
+    """
 
     label: str
     count: int
@@ -58,6 +71,7 @@ class Profile:
         submit_s: The host's time to submit the run in which each dispatch is timed.
         wait_s: The host's wait for that run.
         device: The adapter's name.
+        samples: How many runs were timed.
     """
 
     dispatches: tuple[DispatchTime, ...] = dataclasses.field(repr=False)
@@ -71,11 +85,15 @@ class Profile:
     device: str
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields as plain values, for JSON."""
+        """Return the fields as plain values, for JSON."""
         return dataclasses.asdict(self)
 
     def table(self, *, by: str = "label") -> Table:
-        """A Rich table with a row for each "label" or each "dispatch", and the totals."""
+        """Return a Rich table with a row for each "label" or each "dispatch", and the totals.
+
+        Raises:
+            ArgumentError: `by` is neither of those.
+        """
 
         def row(name: str, number: int | str, gpu_s: float | None) -> tuple[object, ...]:
             share = gpu_s / self.sum_s if gpu_s is not None and self.sum_s else None
@@ -110,6 +128,9 @@ class Profile:
         """Write a Chrome trace with a host track and a GPU track. Perfetto opens it.
 
         The two clocks are not tied together: the GPU's track is placed so that it ends with the host's wait.
+
+        Raises:
+            Error: The file cannot be written.
         """
         with replacing(options.path("path", path)) as file:
             file.write(json.dumps({"displayTimeUnit": "ns", "traceEvents": self._events()}).encode())

@@ -52,11 +52,11 @@ class Benchmark:
     gflop_per_s: float | None
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields as plain values, for JSON."""
+        """Return the fields as plain values, for JSON."""
         return dataclasses.asdict(self)
 
     def table(self) -> Table:
-        """The quantiles of both clocks, as a Rich table."""
+        """Return the quantiles of both clocks, as a Rich table."""
         headers = ("clock", "min", "p25", "median", "p75", "p95", "max", "noise")
         rows = []
         for name, t in (("gpu", self.gpu), ("wall", self.wall)):
@@ -65,7 +65,7 @@ class Benchmark:
         return _display.table(headers, rows, right=headers[1:])
 
     def histogram(self) -> Table:
-        """The samples of `gpu`, else of `wall`, as a Rich table of bars."""
+        """Return the samples of `gpu`, or else of `wall`, as a Rich table of bars."""
         bins = histogram(self.gpu or self.wall)
         most = max(count for _, count in bins)
         rows = [

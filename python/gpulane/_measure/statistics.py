@@ -20,10 +20,19 @@ _Z_95 = 1.96
 
 @dataclass(frozen=True)
 class Times:
-    """The seconds that one repeat took in each sample, in the order measured, and their summary.
+    """The samples of a benchmark on one clock, and their summary.
 
-    `noise` is the spread as a share of the median: a standard deviation, estimated so that a few
-    interrupted samples do not move it. It is None below three samples, and for a median of 0.
+    Attributes:
+        samples_s: The time of one repeat in each sample, in the order measured.
+        min_s: The shortest.
+        p25_s: The 25th percentile.
+        median_s: The median.
+        p75_s: The 75th percentile.
+        p95_s: The 95th percentile.
+        max_s: The longest.
+        mean_s: The mean.
+        noise: The standard deviation divided by the median, estimated so that a few interrupted samples do
+            not affect it. It is None with fewer than three samples, or a median of 0.
     """
 
     samples_s: tuple[float, ...] = field(repr=False)
@@ -39,7 +48,11 @@ class Times:
     __str__ = fields_text
 
     def quantile_s(self, share: float) -> float:
-        """The time that `share` of the samples, from 0 to 1, do not exceed."""
+        """Return the time that a fraction `share` of the samples do not exceed.
+
+        Raises:
+            ArgumentError: `share` is not a number from 0 to 1.
+        """
         if not (isinstance(share, int | float) and 0 <= share <= 1):
             raise ArgumentError(f"The quantile is {share!r:.80}; expected a number from 0 to 1.")
         return _quantile(sorted(self.samples_s), share)

@@ -47,11 +47,14 @@ class Lease:
         return self._entry.record.memory_bytes
 
     def mark_allocated(self, memory: int | str | None = None) -> None:
-        """Say that the memory has been allocated, so that it is not counted both as used and as reserved.
+        """Say that the memory has been allocated, so that it is not counted as both used and reserved.
 
-        Call it once the model is loaded. It is needed where the driver does not tell whose memory is whose,
-        as in most containers, and harmless elsewhere. `memory` is how much has been allocated on each GPU so
-        far, and None is the whole lease. Raises ClosedError if the lease has ended.
+        Call it once the model is loaded. It is needed where the driver cannot say which process holds what,
+        as in most containers, and it is harmless elsewhere. `memory` is how much has been allocated on each
+        GPU so far, and None means the whole lease.
+
+        Raises:
+            ClosedError: The lease has ended.
         """
         allocated = (
             self.memory_bytes if memory is None else min(parse_size(memory, "memory"), self.memory_bytes)
@@ -113,8 +116,11 @@ class LeaseInfo:
 def leases(*, waiting: bool = False) -> tuple[LeaseInfo, ...]:
     """Return the live leases of every process that shares the ledger, oldest first.
 
-    With `waiting`, the callers who wait for one are listed too. It writes nothing and asks no driver. Raises
-    Error if the ledger's folder exists and cannot be read.
+    With `waiting`, the callers that are waiting for a lease are listed too. It writes nothing and asks no
+    driver.
+
+    Raises:
+        Error: The ledger's folder exists but cannot be read.
     """
     found = map(describe, ledger.read_settled(ledger.location()))
     return tuple(info for info in found if waiting or info.state != "waiting")

@@ -28,10 +28,13 @@ _FATAL = "it stopped an earlier sweep: "
 def tuned(
     dev: gpulane.Device, sweep: Sweep, *, store: str | os.PathLike[str] | None = None
 ) -> Candidate | None:
-    """The winner that `autotune` saved for this sweep on this device and driver, or None.
+    """Return the winner that `autotune` saved for this sweep on this device and driver, or None.
 
-    It reads one file, and never compiles or measures. The sweep need not list its constants; if it does,
+    It reads one file, and never compiles or measures. The sweep need not list its constants, but if it does,
     the winner must be among them. A stale or damaged file gives None, with a TuningWarning.
+
+    Raises:
+        ArgumentError: `dev`, `sweep` or `store` has the wrong type.
     """
     slot = _slot(dev, sweep, store)
     return _winner(slot, sweep) if slot else None
@@ -70,9 +73,9 @@ def autotune(
     progress: bool = False,
     force: bool = False,
 ) -> Tuning:
-    """Check and time each candidate of a sweep, and save the fastest one that is right.
+    """Check and time each candidate of a sweep, save the fastest correct one, and return the trials.
 
-    Each trial is saved as it ends, so a sweep that was interrupted or widened goes on from there.
+    Each trial is saved as soon as it ends, so a sweep that was interrupted or widened goes on from there.
 
     Args:
         arguments, threads, workgroups: As for `Device.run`; each may be a function of the Candidate. The
@@ -87,6 +90,16 @@ def autotune(
         store: The folder of tuning files. By default it is `tuning` in the device's cache folder.
         progress: Show a progress bar on standard error, if that is a terminal.
         force: Measure again what the store already has.
+
+    Raises:
+        ArgumentError: An argument is wrong, or no candidate gave the right answer.
+        WaitTimeoutError: A candidate took longer than `timeout_s`. It is skipped when you resume.
+
+    Example:
+        ```python
+        sweep = gpulane.Sweep("square", source, constants={"size": [64, 256]}, shape=(n,))
+        kernel = sweep.kernel(dev, gpulane.autotune(dev, sweep, {"x": x, "y": y}, threads=n).best)
+        ```
     """
     slot = _slot(dev, sweep, store)
     timing = {

@@ -29,6 +29,8 @@ class Trial:
         reason: Why it is not "ok".
         time_s: Its median time, if it is "ok".
         resources: The fields of `Kernel.resources()` that the driver reports; of a graph, the worst of each.
+        candidate: The candidate that was tried.
+        noise: The `Times.noise` of its samples, or None.
     """
 
     candidate: Candidate
@@ -63,11 +65,11 @@ class Tuning:
     path: Path | None
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields as plain values, for JSON."""
+        """Return the fields as plain values, for JSON."""
         return {**dataclasses.asdict(self), "path": self.path and str(self.path)}
 
     def table(self) -> Table:
-        """A Rich table of every trial, the fastest first."""
+        """Return a Rich table of every trial, with the fastest first."""
         trials = self._fastest_first()
         names = list(dict.fromkeys(name for trial in trials for name in trial.resources))
         several = len({trial.candidate.variant for trial in trials}) > 1

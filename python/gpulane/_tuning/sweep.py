@@ -30,7 +30,12 @@ _Axes = dict[str, tuple[Number, ...]]
 
 @dataclass(frozen=True)
 class Candidate:
-    """A variant's name, and the values of its override constants."""
+    """One combination that a sweep tries.
+
+    Attributes:
+        variant: The name of its variant.
+        constants: The values of its override constants.
+    """
 
     variant: str
     constants: dict[str, Number] = field(default_factory=dict)
@@ -44,10 +49,19 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Variant:
-    """One way to do a sweep's job, with the constants that only it has.
+    """One shader that can do a sweep's job.
 
-    For a graph of several kernels, `source` is all the text on which its speed depends. It is only hashed.
-    A Path, or text with `include_dirs`, is read at once, and `source` then holds the whole shader.
+    Attributes:
+        name: A name that no other variant of the sweep has.
+        source: The shader. A Path, or text with `include_dirs`, is read at once, and this then holds the
+            whole shader. To tune a graph, give all the text on which its speed depends, which is only hashed.
+        constants: The constants that only this variant has, as for `Sweep`.
+        entry: The entry point, or None if the shader has only one.
+        language: The shader's language, as for `Device.kernel`.
+        include_dirs: Where to look for included files, as for `Device.kernel`.
+
+    Raises:
+        ArgumentError: An argument is wrong.
     """
 
     name: str
@@ -87,6 +101,14 @@ class Sweep:
         shape: Whatever else decides the winner, such as the arrays' sizes: numbers, strings and dtypes, in
             tuples and dicts.
         entry, language, include_dirs: Of a lone shader.
+
+    Attributes:
+        name: The name that was given.
+        variants: A Variant for each shader.
+        shape: The shape that was given, in JSON's types.
+
+    Raises:
+        ArgumentError: An argument is wrong, or there are more than 10,000 candidates.
     """
 
     def __init__(
@@ -127,7 +149,12 @@ class Sweep:
         return tuple(dict.fromkeys(every))
 
     def kernel(self, dev: gpulane.Device, candidate: Candidate) -> gpulane.Kernel:
-        """Compile a candidate."""
+        """Return the compiled kernel of a candidate.
+
+        Raises:
+            ArgumentError: The candidate does not belong to this sweep.
+            CompileError: It does not compile.
+        """
         for one in self.variants:
             if isinstance(candidate, Candidate) and one.name == candidate.variant:
                 source = getattr(one, "_loaded", one.source)

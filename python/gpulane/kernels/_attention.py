@@ -115,6 +115,10 @@ def record_attention(
         position: A number, a `uint32` scalar, or a buffer of one `uint32`. A buffer lets a kernel advance
             it, and takes two more dispatches to check.
         tokens: How many of the tokens to compute. The rest of the result is left as it was.
+
+    Raises:
+        ArgumentError: An operand has the wrong shape or dtype, or is not on this device.
+        UnsupportedError: The cache is larger than the device can bind.
     """
     dev = _operands.instance("rec", rec, gpulane.Recorder).device
     operands, cache = _checked(q, k, v, cache)
@@ -179,10 +183,9 @@ def attention(
     rope_layout: str = "interleaved",
     timeout_s: float | None = None,
 ) -> NDArray[np.float32]:
-    """Write `k` and `v` to the cache from `position` on, and attend each token to the cache up to itself.
+    """Add `k` and `v` to the cache at `position`, and return causal attention over the cache.
 
-    It returns `softmax(scale * q @ keys.T) @ values` for each head, in the shape of `q`. Tokens that go
-    past the cache's end are an ArgumentError.
+    The result is `softmax(scale * q @ keys.T) @ values` for each head, in the shape of `q`.
 
     Args:
         q: `float32[tokens, heads, head_size]`. Consecutive heads share a head of `k` and `v`.
@@ -191,6 +194,11 @@ def attention(
         scale: By default `1 / sqrt(head_size)`.
         rope_frequencies, rope_layout: As for `rope`, which is then applied to `q` and `k` with no dispatch of
             its own.
+
+    Raises:
+        ArgumentError: An operand has the wrong shape or dtype, or the tokens go past the cache's end.
+        UnsupportedError: The cache is larger than the device can bind.
+        WaitTimeoutError: The result is not ready within `timeout_s`.
     """
     operands, _ = _checked(q, k, v, cache)
     dev = _operands.instance("cache", cache, gpulane.Buffer).device

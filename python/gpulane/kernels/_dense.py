@@ -36,7 +36,12 @@ def record_matmul_f16(
     out: OnDevice | None = None,
     variant: str | None = None,
 ) -> OnDevice:
-    """Record `matmul_f16`, and return `out`, or else the result in a new scratch buffer."""
+    """Record `matmul_f16`, and return `out`, or else the result in a new scratch buffer.
+
+    Raises:
+        ArgumentError: An operand or `out` has the wrong shape or dtype, or is on another device.
+        UnsupportedError: The device cannot run that variant, or a token is too large to bind.
+    """
     dev = _operands.instance("rec", rec, gpulane.Recorder).device
     problem, operands = checked(a, b)
     chosen = choose(dev, problem, variant)
@@ -70,9 +75,14 @@ def matmul_f16(
     variant: str | None = None,
     timeout_s: float | None = None,
 ) -> NDArray[np.float32]:
-    """`a @ b.T` for `float16[M, K]` and `float16[N, K]`, summed and returned in float32.
+    """Return `a @ b.T` for `float16[M, K]` and `float16[N, K]`, summed in float32, as `float32[M, N]`.
 
     It is fastest when K is a multiple of 32. `variant` is as for `expert_matmul`.
+
+    Raises:
+        ArgumentError: An operand has the wrong shape or dtype, or a value is out of range.
+        UnsupportedError: The device cannot run that variant, or a token is too large to bind.
+        WaitTimeoutError: The result is not ready within `timeout_s`.
     """
     _operands.instance("dev", dev, gpulane.Device)
     _, operands = checked(a, b)

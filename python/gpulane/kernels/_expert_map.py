@@ -51,7 +51,11 @@ def _expert_count(experts: object) -> int:
 def record_expert_map(
     rec: gpulane.Recorder, ids: ArrayLike | OnDevice, *, experts: int, out: ExpertMap[OnDevice] | None = None
 ) -> ExpertMap[OnDevice]:
-    """Record `expert_map`, and return `out`, or else a map in new scratch buffers."""
+    """Record `expert_map`, and return `out`, or else a map in new scratch buffers.
+
+    Raises:
+        ArgumentError: An operand or `out` has the wrong shape or dtype, or is on another device.
+    """
     _operands.instance("rec", rec, gpulane.Recorder)
     experts = _expert_count(experts)
     checked = _operands.expert_ids(ids, experts)
@@ -94,7 +98,14 @@ def record_map(
 def expert_map(
     dev: gpulane.Device, ids: ArrayLike | gpulane.Buffer, *, experts: int, timeout_s: float | None = None
 ) -> ExpertMap[NDArray[np.uint32]]:
-    """Each expert's count and list of slots, from `ids[tokens, used]`, in time linear in their number."""
+    """Return each expert's count and list of slots, from `ids[tokens, used]`.
+
+    Its time is linear in the number of slots.
+
+    Raises:
+        ArgumentError: `ids` has the wrong shape or dtype, or an id or `experts` is out of range.
+        WaitTimeoutError: The result is not ready within `timeout_s`.
+    """
     _operands.instance("dev", dev, gpulane.Device)
     experts = _expert_count(experts)
     operands = {"ids": _operands.expert_ids(ids, experts)}

@@ -71,6 +71,10 @@ def record_expert_matmul(
     """Record `expert_matmul`, and return `out`, or else the result in a new scratch buffer.
 
     `tokens` is as for `record_linear`.
+
+    Raises:
+        ArgumentError: An operand or `out` has the wrong shape or dtype, or is on another device.
+        UnsupportedError: The device cannot run that variant, or a token is too large to bind.
     """
     dev = _operands.instance("rec", rec, gpulane.Recorder).device
     problem, operands = checked(weights_on(dev, "weights", weights, ExpertWeights), x, ids, geglu=geglu)
@@ -111,9 +115,10 @@ def expert_matmul(
     variant: str | None = None,
     timeout_s: float | None = None,
 ) -> NDArray[np.float32]:
-    """`out[t, s] = W[ids[t, s]] @ x[t]`, or `@ x[t, s]`, as `float32[tokens, used, N]`.
+    """Return each token's products with the experts that it chose, as `float32[tokens, used, N]`.
 
-    The first call with each shape records a graph, and may compile.
+    `out[t, s]` is `W[ids[t, s]] @ x[t]`, or `W[ids[t, s]] @ x[t, s]`. The first call with each shape records
+    a graph, and may compile.
 
     Args:
         x: `float32[tokens, K]`, which a token's slots share, or `float32[tokens, used, K]`.
@@ -121,6 +126,11 @@ def expert_matmul(
             ArgumentError in a NumPy array, and is skipped in a device buffer.
         geglu: `x` is `[tokens, used, 2 * K]`, gate then up, and `gelu_tanh(gate) * up` is multiplied.
         variant: One of `variants(dev)`. By default a saved tuning's winner, else one that suits the shape.
+
+    Raises:
+        ArgumentError: An operand has the wrong shape or dtype, or a value is out of range.
+        UnsupportedError: The device cannot run that variant, or a token is too large to bind.
+        WaitTimeoutError: The result is not ready within `timeout_s`.
     """
     _, operands = checked(weights, x, ids, geglu=geglu)
     record = functools.partial(record_as_output, weights, geglu, variant)

@@ -166,6 +166,10 @@ def record_feed_forward(
     """Record `feed_forward`, and return `out`, or else the result in a new scratch buffer.
 
     `residual` and `tokens` are as for `record_linear`.
+
+    Raises:
+        ArgumentError: An operand or `out` has the wrong shape or dtype, or is on another device.
+        UnsupportedError: The device cannot run that variant, or a token is too large to bind.
     """
     dev = _operands.instance("rec", rec, gpulane.Recorder).device
     layer, operands = _layer.checked(gate_up, down, x, ids)
@@ -192,10 +196,12 @@ def feed_forward(
     variant: str | None = None,
     timeout_s: float | None = None,
 ) -> NDArray[np.float32]:
-    """`out[t] = sum(router_weights[t, s] * down[e] @ activation(gate[e] @ x[t], up[e] @ x[t]))`.
+    """Return the result of a gated feed-forward layer, as `float32[tokens, N]`.
 
-    The sum is over a token's slots s, with `e = ids[t, s]`. Dense weights have no such axis, and take no
-    ids or router weights. It is one graph and one submission, and gives `float32[tokens, N]`.
+    `out[t] = sum(router_weights[t, s] * down[e] @ activation(gate[e] @ x[t], up[e] @ x[t]))`
+
+    The sum is over a token's slots s, with `e = ids[t, s]`. Dense weights have no such axis, and take no ids
+    or router weights. The whole layer is one submission.
 
     Args:
         gate_up: `[experts, 2 * hidden, K]`, with the gate's rows first; or a pair `(gate, up)`.
@@ -206,6 +212,11 @@ def feed_forward(
             gpt-oss's: `g * sigmoid(1.702 * g) * (clip(up, -7, 7) + 1)`, with `g = min(gate, 7)`.
         gate_up_bias, down_bias: float32, with a number for each row of those weights. A pair needs a pair.
         scale, residual: The result is `residual + scale * out`.
+
+    Raises:
+        ArgumentError: An operand has the wrong shape or dtype, or a value is out of range.
+        UnsupportedError: The device cannot run that variant, or a token is too large to bind.
+        WaitTimeoutError: The result is not ready within `timeout_s`.
     """
     layer, operands = _layer.checked(gate_up, down, x, ids)
     operands |= _layer.checked_extras(layer, router_weights, gate_up_bias, down_bias, residual)

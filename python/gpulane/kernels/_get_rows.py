@@ -34,6 +34,9 @@ def record_get_rows(
     """Record `get_rows`, and return `out`, or else the result in a new scratch buffer.
 
     `tokens` is as for `record_linear`.
+
+    Raises:
+        ArgumentError: An operand or `out` has the wrong shape or dtype, or is on another device.
     """
     dev, scale = _operands.instance("rec", rec, gpulane.Recorder).device, _operands.factor("scale", scale)
     checked = _checked_ids(weights_on(dev, "weights", weights, Weights), ids)
@@ -70,11 +73,15 @@ def record_get_rows(
 def get_rows(
     weights: Weights, ids: ArrayLike | gpulane.Buffer, *, scale: float = 1.0, timeout_s: float | None = None
 ) -> NDArray[np.float32]:
-    """`scale * W[ids]`, as `float32[tokens, K]`.
+    """Return `scale * W[ids]`, as `float32[tokens, K]`.
 
     Args:
         ids: Integers `[tokens]`. One out of range is an ArgumentError in a NumPy array, and gives zeros in
             a device buffer.
+
+    Raises:
+        ArgumentError: An operand has the wrong shape or dtype, or a value is out of range.
+        WaitTimeoutError: The result is not ready within `timeout_s`.
     """
     operands, scale = {"ids": _checked_ids(weights, ids)}, _operands.factor("scale", scale)
 

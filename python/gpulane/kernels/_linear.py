@@ -101,6 +101,10 @@ def record_linear(
         residual: It may be `out` itself.
         tokens: A uint32 `rec.scalar`, or a number: only so many of the rows are computed, and the rest of
             `out` is left as it was. A request's count beyond the rows stands for all of them.
+
+    Raises:
+        ArgumentError: An operand or `out` has the wrong shape or dtype, or is on another device.
+        UnsupportedError: The device cannot run that variant, or a token is too large to bind.
     """
     return _record(
         rec, [weights], x, [bias], [out], scale=scale, residual=residual, tokens=tokens, variant=variant
@@ -125,9 +129,14 @@ def record_linears(
     tokens: _tokens.Count | None = None,
     variant: str | None = None,
 ) -> tuple[OnDevice, ...]:
-    """`record_linear` of one `x` with each of the weights, such as attention's query, key and value.
+    """Record `linear` of one `x` with each of the weights, and return a buffer for each.
 
-    For few tokens they are one dispatch, whatever their kinds. `bias` and `out` have an item for each.
+    It suits attention's query, key and value. With few tokens they take one dispatch, whatever their kinds.
+    `bias` and `out` have an item for each of the weights.
+
+    Raises:
+        ArgumentError: An operand or `out` has the wrong shape or dtype, or is on another device.
+        UnsupportedError: The device cannot run that variant, or a token is too large to bind.
     """
     if not isinstance(weights, tuple | list) or not weights:
         raise ArgumentError("weights must be a tuple of one or more Weights.")
@@ -152,7 +161,7 @@ def linear(
     variant: str | None = None,
     timeout_s: float | None = None,
 ) -> NDArray[np.float32]:
-    """`residual + scale * (x @ W.T + bias)`, as `float32[tokens, N]`.
+    """Return `residual + scale * (x @ W.T + bias)`, as `float32[tokens, N]`.
 
     The first call with each shape records a graph, and may compile.
 
@@ -162,8 +171,15 @@ def linear(
         residual: `float32[tokens, N]`.
         variant: As for `expert_matmul`.
 
+    Raises:
+        ArgumentError: An operand has the wrong shape or dtype, or a value is out of range.
+        UnsupportedError: The device cannot run that variant, or a token is too large to bind.
+        WaitTimeoutError: The result is not ready within `timeout_s`.
+
     Example:
+        ```python
         logits = kernels.linear(kernels.upload_weights(dev, head), x)
+        ```
     """
     _, operands = checked(weights, x, bias, residual)
     scale = _operands.factor("scale", scale)

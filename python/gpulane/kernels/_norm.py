@@ -34,6 +34,9 @@ def record_rms_norm(
 
     Args:
         tokens: How many of the tokens to compute. The rest of the result is left as it was.
+
+    Raises:
+        ArgumentError: An operand or `out` has the wrong shape or dtype, or is on another device.
     """
     dev = _operands.instance("rec", rec, gpulane.Recorder).device
     operands = _checked(x, weight)
@@ -74,11 +77,15 @@ def rms_norm(
     eps: float = 1e-6,
     timeout_s: float | None = None,
 ) -> NDArray[np.float32]:
-    """`x / sqrt(mean(x**2) + eps) * weight`, with the mean along the last axis.
+    """Return `x / sqrt(mean(x**2) + eps) * weight`, with the mean taken along the last axis.
 
     Args:
         x: `float32[tokens, K]`, or `float32[tokens, heads, K]` to normalize each head.
         weight: `float32[K]`.
+
+    Raises:
+        ArgumentError: An operand has the wrong shape or dtype, or a value is out of range.
+        WaitTimeoutError: The result is not ready within `timeout_s`.
     """
     _operands.instance("dev", dev, gpulane.Device)
     operands = _checked(x, weight)

@@ -65,6 +65,9 @@ def record_rope(
     Args:
         position: A number, a `uint32` scalar, or a buffer of one `uint32`.
         tokens: How many of the tokens to compute. The rest of the result is left as it was.
+
+    Raises:
+        ArgumentError: An operand or `out` has the wrong shape or dtype, or is on another device.
     """
     dev = _operands.instance("rec", rec, gpulane.Recorder).device
     x = heads("x", x)
@@ -103,7 +106,7 @@ def rope(
     layout: str = "interleaved",
     timeout_s: float | None = None,
 ) -> NDArray[np.float32]:
-    """Rotate pair `i` of each head of token `t` by `(position + t) * frequencies[i]` radians.
+    """Return `x` with pair `i` of each head of token `t` rotated by `(position + t) * frequencies[i]`.
 
     Args:
         x: `float32[tokens, heads, head_size]`.
@@ -111,6 +114,10 @@ def rope(
             fewer, the rest of each head stays as it is.
         layout: "interleaved" pairs `2 * i` with `2 * i + 1`. "halves", which is GPT-NeoX's, pairs `i` with
             `i + len(frequencies)`.
+
+    Raises:
+        ArgumentError: An operand has the wrong shape or dtype, or a value is out of range.
+        WaitTimeoutError: The result is not ready within `timeout_s`.
     """
     _operands.instance("dev", dev, gpulane.Device)
     operands = {"x": heads("x", x)}

@@ -60,6 +60,9 @@ def record_route(
     """Record `route`, and return the buffers of `out`, or else new scratch buffers.
 
     `tokens` is as for `record_linear`.
+
+    Raises:
+        ArgumentError: An operand or `out` has the wrong shape or dtype, or is on another device.
     """
     dev = _operands.instance("rec", rec, gpulane.Recorder).device
     checked, used = _checked(logits, used)
@@ -95,7 +98,7 @@ def route(
     normalize: bool = True,
     timeout_s: float | None = None,
 ) -> Routing[NDArray[Any]]:
-    """The `used` experts with the highest logits for each token, and their weights for `feed_forward`.
+    """Return each token's `used` experts with the highest logits, and their weights for `feed_forward`.
 
     A tie goes to the lower id, and NaN ranks last.
 
@@ -104,8 +107,14 @@ def route(
         gating: An expert's weight is the "softmax" over all experts, or its own "sigmoid".
         normalize: Divide the chosen experts' weights by their sum.
 
+    Raises:
+        ArgumentError: An operand has the wrong shape or dtype, or a value is out of range.
+        WaitTimeoutError: The result is not ready within `timeout_s`.
+
     Example:
+        ```python
         ids, weights = kernels.route(dev, kernels.linear(router, x), used=8)
+        ```
     """
     _operands.instance("dev", dev, gpulane.Device)
     checked, used = _checked(logits, used)

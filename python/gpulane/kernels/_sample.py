@@ -40,6 +40,9 @@ def record_sample(
 
     Each setting may be a scalar, of `float32` or `uint32`, and `position` also a buffer of one `uint32`. A
     scalar that is out of range acts as the nearest value in range.
+
+    Raises:
+        ArgumentError: An operand or `out` has the wrong shape or dtype, or is on another device.
     """
     dev = _operands.instance("rec", rec, gpulane.Recorder).device
     logits = _checked(logits)
@@ -76,7 +79,7 @@ def sample(
     position: int = 0,
     timeout_s: float | None = None,
 ) -> NDArray[np.int32]:
-    """Draw one token from `softmax(row / temperature)` for each row of `float32[rows, vocabulary]`.
+    """Return one token for each row of `float32[rows, vocabulary]`, drawn from `softmax(row / temperature)`.
 
     A logit of -inf is never drawn. A row that has a NaN, or nothing but -inf, gives -1.
 
@@ -86,6 +89,10 @@ def sample(
         top_p: Of those, keep the fewest whose probabilities add up to this, and any that equal the last.
         seed, position: The random number for row `r` depends only on `seed` and on `position + r`. So keep
             one seed for a sequence, and give each of its tokens another position.
+
+    Raises:
+        ArgumentError: An operand has the wrong shape or dtype, or a value is out of range.
+        WaitTimeoutError: The result is not ready within `timeout_s`.
     """
     _operands.instance("dev", dev, gpulane.Device)
     operands = {"logits": _checked(logits)}

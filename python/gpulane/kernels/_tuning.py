@@ -59,10 +59,13 @@ def tune_expert_matmul(
     progress: bool = False,
     force: bool = False,
 ) -> gpulane.Tuning:
-    """Check and time every variant on typical operands, with `gpulane.autotune`, and save the winner.
+    """Check and time every variant on typical operands, save the winner, and return the trials.
 
-    What is recorded afterwards uses it, in any process, for weights of this kind and shape and for token
-    counts up to the same power of two. The options are `autotune`'s.
+    Graphs that are recorded later use the winner, in any process, for weights of this kind and shape and for
+    token counts that round up to the same power of two. The options are those of `gpulane.autotune`.
+
+    Raises:
+        ArgumentError: An operand or an option is wrong, or the result would be empty.
     """
     problem, operands = _experts.checked(weights, x, ids, geglu=geglu)
     record = functools.partial(_experts.record_as_output, weights, geglu)
@@ -79,7 +82,11 @@ def tune_linear(
     progress: bool = False,
     force: bool = False,
 ) -> gpulane.Tuning:
-    """As `tune_expert_matmul`, for `linear`."""
+    """Tune `linear` as `tune_expert_matmul` does, and return the trials.
+
+    Raises:
+        ArgumentError: An operand or an option is wrong, or the result would be empty.
+    """
     problem, operands = _linear.checked(weights, x)
     record = functools.partial(_linear.record_as_output, weights, 1.0)
     result = _tune(weights.device, problem, record, operands, budget_s, progress, force)
@@ -120,7 +127,11 @@ def tune_feed_forward(
     progress: bool = False,
     force: bool = False,
 ) -> tuple[gpulane.Tuning, gpulane.Tuning]:
-    """As `tune_expert_matmul`, for each of the layer's two products."""
+    """Tune both products of the layer as `tune_expert_matmul` does, and return a result for each.
+
+    Raises:
+        ArgumentError: An operand or an option is wrong, or the result would be empty.
+    """
     layer, operands = _layer.checked(gate_up, down, x, ids)
     record, (tokens, used) = functools.partial(_record_half, layer), (layer.first.tokens, layer.first.used)
     portable = _direct.build(layer.device, functools.partial(record, "portable"), operands)
@@ -142,7 +153,11 @@ def tune_matmul_f16(
     progress: bool = False,
     force: bool = False,
 ) -> gpulane.Tuning:
-    """As `tune_expert_matmul`, for `matmul_f16`."""
+    """Tune `matmul_f16` as `tune_expert_matmul` does, and return the trials.
+
+    Raises:
+        ArgumentError: An operand or an option is wrong, or the result would be empty.
+    """
     _operands.instance("dev", dev, gpulane.Device)
     problem, operands = _dense.checked(a, b)
     return _tune(dev, problem, _dense.record_as_output, operands, budget_s, progress, force)

@@ -72,7 +72,11 @@ class Problem:
 
 
 def variants(dev: gpulane.Device) -> tuple[str, ...]:
-    """The names that `variant=` takes on this device."""
+    """Return the names that `variant=` takes on this device.
+
+    Raises:
+        ArgumentError: `dev` is not a Device.
+    """
     return tuple(usable(_operands.instance("dev", dev, gpulane.Device).adapter))
 
 

@@ -17,6 +17,7 @@ from ._formats import FORMATS, PANEL, Bytes, Format
 from ._limits import ceil_div
 
 KINDS = tuple(FORMATS)
+"""The names of the weight formats that can be uploaded, such as "Q4_K"."""
 
 # No variant's workgroup has more rows, so a cut at a multiple of this wastes no thread.
 _TILE_ROWS = 64
@@ -88,7 +89,7 @@ def weights_on(dev: gpulane.Device, name: str, value: object, kind: type[_Kind])
 
 
 def upload_weights(dev: gpulane.Device, raw: Any, kind: Any = None) -> Weights:
-    """Upload a dense matrix as it is stored, with no value changed. It may exceed the largest binding.
+    """Upload a dense matrix without changing any value, and return it. It may exceed the largest binding.
 
     Args:
         raw: `uint8[N, row_bytes]` as GGUF stores it, a tensor of `gguf.GGUFReader`, or `[N, K]` in float32
@@ -104,7 +105,13 @@ def upload_weights(dev: gpulane.Device, raw: Any, kind: Any = None) -> Weights:
 
 
 def upload_experts(dev: gpulane.Device, raw: Any, kind: Any = None) -> ExpertWeights:
-    """As `upload_weights`, for a matrix for each expert: `raw` is `uint8[experts, N, row_bytes]`."""
+    """Upload and return one matrix for each expert, as `upload_weights` does for a dense matrix.
+
+    `raw` is `uint8[experts, N, row_bytes]`.
+
+    Raises:
+        ArgumentError: The kind is not supported, or the array does not fit it. Nothing has been uploaded.
+    """
     _operands.instance("dev", dev, gpulane.Device)
     form, data, k = _checked(raw, kind, ("experts", "N"))
     return ExpertWeights(dev, form.name, (*data.shape[:2], k), _upload(dev, form, data))

@@ -68,12 +68,18 @@ def node_env(
     overhead: int | str | None = None,
     style: str = "uuid",
 ) -> dict[str, str]:
-    """Return the variables under which a Ray node declares `node_resources()`, and sees those GPUs alone.
+    """Return the variables under which a Ray node declares `node_resources()`, and sees only those GPUs.
 
+    `style` is as for `visibility_env`, and the other arguments are those of `node_resources`.
+
+    Raises:
+        NoDeviceError: One of `gpus` is not on this machine.
+
+    Example:
+        ```python
         os.environ.update(gpulane.ray.node_env())
         ray.init()
-
-    `style` is as for `visibility_env`. The other arguments and the errors are those of `node_resources`.
+        ```
     """
     free = _usable(gpus, runners, min_free_bytes, overhead)
     declared = _declaration(free)

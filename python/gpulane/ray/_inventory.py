@@ -34,14 +34,19 @@ class NodeInventory:
 
 
 def inventory(*, timeout_s: float = 30.0) -> dict[str, NodeInventory]:
-    """Return every node's Discovery by node id, read now. A node that does not answer is listed with why.
+    """Return what each node reports now, by node id. A node that does not answer is listed with the reason.
 
+    All nodes are asked at once, by tasks that need no resources, so a full node answers too. `timeout_s`
+    limits the whole call, and each node's drivers get half of it.
+
+    Raises:
+        Error: This process is not connected to Ray.
+
+    Example:
+        ```python
         for node in gpulane.ray.inventory().values():
             print(node.hostname, node.discovery.gpus if node.discovery else node.detail)
-
-    The nodes are asked at once, by tasks that need no resources, so a full node answers too. `timeout_s`
-    bounds the whole call, and each node's drivers get half of it. Raises Error if this process is not
-    connected to Ray.
+        ```
     """
     timeout_s = check_timeout(timeout_s)
     deadline = time.monotonic() + timeout_s

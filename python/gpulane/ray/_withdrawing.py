@@ -20,13 +20,15 @@ _NAMESPACE = "gpulane"
 
 
 def withdraw_lost_gpus(*, timeout_s: float = 60.0) -> dict[str, tuple[str, ...]]:
-    """Keep Ray from assigning each GPU that was lost or has failed since its node started.
+    """Keep Ray from assigning any GPU that was lost or has failed since its node started.
 
-    Call it when an actor's `Device()` fails, once that actor has ended: a GPU that is still assigned
-    cannot be withdrawn. It may briefly take the node's other free GPUs. `timeout_s` bounds the call.
+    Call it when an actor's `Device()` fails, once that actor has ended, because a GPU that is still assigned
+    cannot be withdrawn. It may briefly take the node's other free GPUs. `timeout_s` limits the call.
 
     Returns the GPUs that are withdrawn, now or earlier, by node id. Each is named as in its node's labels.
-    Raises Error if this process is not connected to Ray.
+
+    Raises:
+        Error: This process is not connected to Ray.
     """
     deadline = time.monotonic() + check_timeout(timeout_s)
     ray = connected_ray("withdraw_lost_gpus")

@@ -21,8 +21,9 @@ _REPLACE = "End the worker, call gpulane.ray.withdraw_lost_gpus(), and start ano
 def assigned_gpus() -> tuple[GpuInfo, ...]:
     """Return the GPUs that Ray gave to this actor or task. `Device()` opens the best of them.
 
-    Raises NoDeviceError if one of them can no longer be used, or if this is not a Ray worker on a node that
-    gpulane declared.
+    Raises:
+        NoDeviceError: One of them can no longer be used, or this is not a Ray worker on a node that gpulane
+            declared.
     """
     given = assigned_labels()
     if given is None:
