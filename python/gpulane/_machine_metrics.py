@@ -52,7 +52,7 @@ class MachineMetrics:
         rescan = rescan_at is not None and time.monotonic() >= rescan_at
         snapshot = take_snapshot(self._timeout_s, rescan=rescan)
         found = snapshot.found
-        # A driver that was missing or broken may have been mended, which only a new scan shows.
+        # A driver that was missing or broken may have been repaired, which only a new scan shows.
         if not _has_trouble(found):
             self._rescan_at = None
         elif rescan or rescan_at is None:

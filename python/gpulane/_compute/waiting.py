@@ -26,7 +26,7 @@ class _Wait(asyncio.Future[bool]):
             self.job._withdraw()
         return super().cancel(msg)
 
-    def settle(self, reached: bool) -> None:
+    def wake(self, reached: bool) -> None:
         if not self.done():
             self.set_result(reached)
 
@@ -56,7 +56,7 @@ class Notifier:
             self._waits.setdefault(notice, []).append(wait)
         wait.job = job if owned else None
         left_s = job._seconds_left() if owned else None
-        timer = None if left_s is None else loop.call_later(left_s, wait.settle, False)
+        timer = None if left_s is None else loop.call_later(left_s, wait.wake, False)
         try:
             if not await wait and job._subscribe(accepted) is not None:
                 job._expire()
@@ -111,5 +111,5 @@ class Notifier:
             going_on = self._running = busy and not failed
         for wait in waits:
             with contextlib.suppress(RuntimeError):  # its loop has been closed
-                wait.get_loop().call_soon_threadsafe(wait.settle, True)
+                wait.get_loop().call_soon_threadsafe(wait.wake, True)
         return going_on

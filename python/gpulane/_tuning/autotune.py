@@ -130,7 +130,7 @@ def autotune(
 
     earlier = ledger.fastest(candidates)
     if earlier is None or (expected is not None and judge.trial(earlier, timed=False).status != "ok"):
-        ledger.forget()  # the call that failed has since been mended, or its check has changed
+        ledger.forget()  # the call that failed has since been fixed, or its check has changed
     waiting = [candidate for candidate in candidates if candidate not in ledger.trials]
     with _progress(bool(progress), len(candidates) - len(waiting), len(candidates)) as show:
         for candidate in waiting:
