@@ -34,8 +34,8 @@ plugins:
             docstring_options: { warn_unknown_params: false, warn_missing_types: false }
             filters: ["!^_"]
             inherited_members: true
+            line_length: 72
             members_order: source
-            merge_init_into_class: true
             separate_signature: true
             show_bases: false
             show_root_heading: true

@@ -36,7 +36,7 @@ def function_gaps(name, function):
     if signature.return_annotation not in (None, "None") and not re.search(r"\b[Rr]eturns?\b", text):
         yield f"{name} does not say what it returns"
     raised = section(text, "Raises")
-    if signature.parameters.keys() - {"self"} and not raised:
+    if signature.parameters.keys() - {"self"} and not raised and "raises nothing" not in text:
         yield f"{name} does not say what it raises"
     yield from (f"{name} raises the unknown {error}" for error in raised if error not in gpulane.__all__)
 

@@ -56,11 +56,7 @@ class Runner:
         )
 
     def accepts(self, gpu: GpuInfo) -> bool:
-        """Return whether this runner can use `gpu`.
-
-        Raises:
-            ArgumentError: `gpu` is not a GpuInfo.
-        """
+        """Return whether this runner can use `gpu`. It raises nothing, even if fields are unknown."""
         return self._objection(gpu) is None
 
     def _objection(self, gpu: GpuInfo) -> str | None:

@@ -50,6 +50,7 @@ class Ceiling:
         f16_gflop_per_s: Likewise.
         matmul_f16_gflop_per_s: `gpulane.kernels.matmul_f16` on square matrices of side `matmul_side`.
         mps_f16_gflop_per_s: The same product by Metal Performance Shaders, on macOS.
+        matmul_side: The number of rows and of columns of those matrices.
         dispatch_s: One dispatch that does nothing, with the barrier after it.
         round_trip_s: Submitting that dispatch and waiting for it, on the host's clock.
         clock: That of the other figures: "gpu", or "wall" on a device that has no timestamps.
