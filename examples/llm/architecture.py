@@ -62,7 +62,7 @@ def read_architecture(file: GgufFile) -> Architecture:
     if name == "qwen3moe":
         hidden = positive("expert_feed_forward_length", int, hidden // used)
     rotated = positive("rope.dimension_count", int, head_size)
-    if rotated % 2 or rotated > min(head_size, 512):
+    if rotated % 2 or not 0 < rotated <= min(head_size, 512):
         raise ModelError(f"The setting {name}.rope.dimension_count is {rotated}, with heads of {head_size}.")
     stretch = positive("rope.scaling.factor", float, positive("rope.scale_linear", float, 1.0))
     if file.get(f"{name}.rope.scaling.type", str, "") == "none":
@@ -101,6 +101,7 @@ def _refuse_other_settings(file: GgufFile, arch: Architecture) -> None:
         "attention.sliding_window": 0,
     }
     fixed |= {"expert_group_count": 0, "expert_group_used_count": 0, "rope.scaling.attn_factor": 1.0}
+    fixed |= {"expert_weights_norm": True, "expert_weights_scale": 1.0, "expert_gating_func": 1}  # softmax
     ignored = list(_IGNORED)
     if arch.name == "granitemoe":  # where False turns the rotation off
         fixed["rope.scaling.finetuned"] = True

@@ -34,16 +34,16 @@ class CheckedFile:
         return wanted or min(self.arch.context, usual or self.arch.context)
 
     def upload(self, dev: gpulane.Device, context: int) -> Model:
-        return Model(dev, self.arch, _with_progress(list(self.file.tensors.values())), context)
+        columns = ("Loading", BarColumn(), DownloadColumn(), TimeRemainingColumn())
+        with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+            return Model(dev, self.arch, _counted(list(self.file.tensors.values()), progress), context)
 
 
-def _with_progress(tensors: list[gguf.ReaderTensor]) -> Iterator[gguf.ReaderTensor]:
-    columns = ("Loading", BarColumn(), DownloadColumn(), TimeRemainingColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("", total=sum(tensor.n_bytes for tensor in tensors))
-        for tensor in tensors:
-            yield tensor
-            progress.advance(task, tensor.n_bytes)
+def _counted(tensors: list[gguf.ReaderTensor], progress: Progress) -> Iterator[gguf.ReaderTensor]:
+    task = progress.add_task("", total=sum(tensor.n_bytes for tensor in tensors))
+    for tensor in tensors:
+        yield tensor
+        progress.advance(task, tensor.n_bytes)
 
 
 def within(kind: type, lowest: float, highest: float = 2**32 - 1) -> Callable[[str], float]:

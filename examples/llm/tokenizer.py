@@ -1,6 +1,7 @@
 """The tokenizer that a GGUF file describes."""
 
 import codecs
+import functools
 import re
 from collections.abc import Callable
 
@@ -17,6 +18,7 @@ _LLAMA3 = (
 )
 # The patterns that split text into words, by the setting tokenizer.ggml.pre.
 _WORDS = {
+    "default": [r"[\p{P}$+<=>^~|]+", _GPT2, r"\p{N}+", "[0-9]{3}"],
     "gpt-2": [_GPT2],
     **dict.fromkeys(["smollm", "refact", "starcoder"], (r"\p{N}", _GPT2)),
     **dict.fromkeys(["llama-bpe", "llama3", "llama-v3"], (_LLAMA3,)),
@@ -42,8 +44,9 @@ class Tokenizer:
         self.tokens: list[str] = file.get("tokenizer.ggml.tokens", list, items=str)
         self._types = _for_each_token(file, "token_type", int, TokenType.NORMAL, len(self.tokens))
         self._ids = {token: index for index, token in enumerate(self.tokens)}
+        self.piece = functools.cache(self._piece)
         self._byte_level = kind == "gpt2"
-        pre = file.get("tokenizer.ggml.pre", str, "default")
+        pre = file.get("tokenizer.ggml.pre", str) if self._byte_level else ""
         try:
             encoder = self._byte_pairs(file, pre) if self._byte_level else self._sentencepiece(file)
             self._encoder = encoder.compile()
@@ -79,7 +82,7 @@ class Tokenizer:
     def _byte_pairs(self, file: GgufFile, pre: str) -> Encoder:
         if pre not in _WORDS:
             raise ModelError(f"The pre-tokenizer {pre!r} is not implemented; these are: {', '.join(_WORDS)}.")
-        merges = [tuple(merge.split(" ")) for merge in file.get("tokenizer.ggml.merges", list, items=str)]
+        merges = [tuple(merge.split(" ")) for merge in file.get("tokenizer.ggml.merges", list, [], items=str)]
         for pair in merges:
             if len(pair) != 2 or not all(token in self._ids for token in (*pair, "".join(pair))):
                 raise ModelError(f"The tokenizer's merge {' '.join(pair)!r} does not fit its vocabulary.")
@@ -126,7 +129,7 @@ class Tokenizer:
             raise ModelError(f"The model's vocabulary cannot spell {lost!r}.")
         return ids
 
-    def piece(self, index: int) -> bytes:
+    def _piece(self, index: int) -> bytes:
         """A token's part of the text, which may be part of a character."""
         token, kind = self.tokens[index], self._types[index]
         if kind == TokenType.USER_DEFINED:

@@ -62,3 +62,20 @@ def test_a_file_that_is_cut_or_is_something_else(tiny, tmp_path):
         CheckedFile(model.write(path, endianess=gguf.GGUFEndian.BIG))
     with pytest.raises(ModelError, match="cannot be read"):
         CheckedFile(tmp_path / "none.gguf")
+
+
+def test_damage_anywhere_in_the_header_gives_no_other_error(tiny, tmp_path):
+    data, path, rng = tiny("qwen3moe")[1].read_bytes(), tmp_path / "model.gguf", np.random.default_rng(0)
+    # The settings, and the list of tensors. Between them is the vocabulary.
+    places = [
+        *range(data.index(b"ggml.tokens") + 60),
+        *range(data.index(b"bos_token_id"), data.index(b"blk.1.")),
+    ]
+    refused = 0
+    for place in rng.choice(places, 60):
+        path.write_bytes(data[:place] + rng.choice(np.uint8([0, 1, 127, 255])).tobytes() + data[place + 1 :])
+        try:
+            CheckedFile(path)
+        except ModelError:
+            refused += 1
+    assert refused > 20

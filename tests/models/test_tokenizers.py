@@ -18,7 +18,7 @@ def texts():
     return [TEXT, *("".join(rng.sample(parts, 6)) for _ in range(40))]
 
 
-@pytest.mark.parametrize("pre", ["sentencepiece", "gpt-2", "smollm", "llama-bpe", "qwen2"])
+@pytest.mark.parametrize("pre", ["sentencepiece", "default", "gpt-2", "smollm", "llama-bpe", "qwen2"])
 def test_the_tokens_are_those_of_llama_cpp(pre, tmp_path, llama_prefix):
     path = TinyModel.random("llama", pre=pre).write(tmp_path / "model.gguf")
     tokenizer = Tokenizer(GgufFile(path))

@@ -24,6 +24,7 @@ EPS, BASE = 1e-3, 500.0
 # Each architecture's format, tokenizer and settings.
 ARCHITECTURES = {
     "llama": ("Q8_0", "sentencepiece", {"rope.scaling.type": "linear", "rope.scaling.factor": 2.0}),
+    "llama with experts": ("F16", "llama-bpe", {}),
     "granitemoe": (
         "F16",
         "refact",
@@ -84,8 +85,8 @@ class TinyModel:
     tensors: dict  # each one's bytes and format, by its full name
 
     @classmethod
-    def random(cls, name, *, pre=None):
-        kind, usual, own = ARCHITECTURES[name]
+    def random(cls, title, *, pre=None):
+        name, (kind, usual, own) = title.split()[0], ARCHITECTURES[title]
         words = tokenizer_settings(pre or usual)
         vocabulary, size = (
             len(words["tokenizer.ggml.tokens"]),
@@ -98,7 +99,7 @@ class TinyModel:
         layer = {"attn_norm": (WIDTH,), "attn_q": (HEADS * size, WIDTH), "attn_output": (WIDTH, HEADS * size)}
         layer |= {"ffn_norm": (WIDTH,), **dict.fromkeys(["attn_k", "attn_v"], (KV_HEADS * size, WIDTH))}
         dense = {"ffn_gate": (HIDDEN, WIDTH), "ffn_up": (HIDDEN, WIDTH), "ffn_down": (WIDTH, HIDDEN)}
-        if name == "llama":
+        if title == "llama":
             layer, shapes["rope_freqs"] = layer | dense, (size // 2,)
         else:
             own |= {"expert_count": EXPERTS, "expert_used_count": USED}
