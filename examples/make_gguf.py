@@ -11,6 +11,7 @@ llama.cpp's `llama-quantize IN.gguf OUT.gguf Q4_K_M`.
 import argparse
 import functools
 import json
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -38,6 +39,8 @@ PRE_TOKENIZERS = {("ByteLevel",): "gpt-2", ("Digits", "ByteLevel"): "smollm"}
 def find_folder(source: str) -> Path:
     if Path(source).is_dir():
         return Path(source)
+    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source):
+        raise ValueError(f"{source!r} is neither a folder nor a model's name, such as OWNER/MODEL")
     from huggingface_hub import snapshot_download
 
     patterns = ["*config.json", "tokenizer.json", "chat_template.jinja", "model*.safetensors"]
@@ -59,6 +62,11 @@ def add_settings(writer: gguf.GGUFWriter, config: Json) -> None:
     for name, value in FIXED_SETTINGS.items():
         if config.get(name, value) != value:
             raise ValueError(f"the setting {name} is {config[name]!r}; only {value!r} can be converted")
+    for name, value in config.items():
+        whole = re.fullmatch("num_.*|.*_(size|dim|token_id)|max_position_embeddings", name)
+        real = re.fullmatch("rope_theta|rms_norm_eps|logits_scaling|.*_multiplier", name)
+        if (whole and isinstance(value, float | str)) or (real and not isinstance(value, int | float)):
+            raise ValueError(f"the setting {name} is {value!r}; expected a {'whole ' * bool(whole)}number")
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -172,6 +180,8 @@ def main() -> None:
     parser.add_argument("output", type=Path, help="the GGUF file to write")
     parser.add_argument("--format", choices=FORMATS, default="Q8_0", help="of the weights (default: Q8_0)")
     args = parser.parse_args()
+    if not args.output.parent.is_dir() or args.output.is_dir():  # before any download
+        parser.error(f"{args.output} must be a file's name, in a folder that exists")
     try:
         convert(find_folder(args.source), args.output, args.format)
     except KeyError as error:

@@ -11,7 +11,7 @@ from .model import Sampling
 Stop = Annotated[str, Field(min_length=1, max_length=256)]
 
 
-class _Strict(pydantic.BaseModel, extra="forbid", strict=True):
+class _Strict(pydantic.BaseModel, extra="forbid"):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _drop_nulls(cls, fields: Any) -> Any:

@@ -137,6 +137,7 @@ def test_published_weights_convert_to_the_same_model(tiny, command, tmp_path, ca
     for change, cause in [
         ({"rope_scaling": {"type": "yarn"}}, "rope_scaling"),
         ({"model_type": "gpt2"}, "'gpt2'"),
+        ({"hidden_size": "64"}, "hidden_size is '64'"),
     ]:
         (tmp_path / "config.json").write_text(json.dumps(config | change))
         with pytest.raises(SystemExit):
