@@ -10,6 +10,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import gguf
 import psutil
 
 import _ggml
@@ -64,6 +65,25 @@ def model_file(folder: Path, name: str) -> Path:
         subprocess.run([*make, exact, "--format", "BF16"], check=True)
         _output("llama-quantize", exact, mixed, "Q4_K_M")
         return mixed.replace(path)
+
+
+def first_layers(model: Path, count: int) -> Path:
+    """A copy with only these layers, on which to try settings. Some take minutes on the whole model."""
+    path = model.with_stem(f"{model.stem}-{count}-layers")
+    reader = gguf.GGUFReader(model)
+    writer = gguf.GGUFWriter(path, reader.fields["general.architecture"].contents())
+    for key, field in reader.fields.items():
+        if not key.startswith(("GGUF.", "general.")):
+            value = count if key.endswith(".block_count") else field.contents()
+            writer.add_key_value(key, value, field.types[0])
+    for tensor in reader.tensors:
+        if not tensor.name.startswith("blk.") or int(tensor.name.split(".")[1]) < count:
+            writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
 
 
 def server(model: Path) -> object:

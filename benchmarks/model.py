@@ -39,7 +39,7 @@ NEAR_TIE = 0.3
 # llama.cpp rounds activations to 8 bits. Against NumPy, that moved Granite's log-probabilities by up to 1.06.
 LLAMA_ERROR = 1.0
 CHUNK, CHUNKS = 256, 4
-PREFILL, DECODED, HOST_DECODED, TRIED = 128, 16, 256, 32
+PREFILL, DECODED, HOST_DECODED = 128, 16, 256
 CONTEXT = 512
 SAMPLING = Sampling(temperature=0.8, top_k=40, top_p=0.95, seed=1)
 HEADERS = {"rate": "tokens a second", "wall_s": "wall time a token", "cpu_s": "CPU time a token"}
@@ -135,29 +135,27 @@ class Granite:
         return Cost((time.perf_counter() - wall_s) / tokens, (time.process_time() - cpu_s) / tokens)
 
 
+def rows(costs: dict[str, Cost]) -> dict[str, dict[str, float]]:
+    return {name: {"rate": 1 / one.wall_s, **vars(one)} for name, one in costs.items()}
+
+
 def race(
     report: Report, args: argparse.Namespace, title: str, contenders: dict[str, Callable[[], Cost]]
 ) -> list[Cost]:
     """Each contender's median, over rounds in which they take turns."""
     rounds = [[dataclasses.astuple(one()) for one in contenders.values()] for _ in range(args.rounds)]
     costs = [Cost(*map(statistics.median, zip(*one, strict=True))) for one in zip(*rounds, strict=True)]
-    rows = {name: {"rate": 1 / one.wall_s, **vars(one)} for name, one in zip(contenders, costs, strict=True)}
-    report.figures(title, HEADERS, rows)
+    report.figures(title, HEADERS, rows(dict(zip(contenders, costs, strict=True))))
     return costs
 
 
-def best_setting(
-    report: Report, args: argparse.Namespace, path: Path, adapter: str, most: int, **work: int
-) -> str:
-    """llama.cpp's fastest setting, tried with at most `most` tokens."""
+def best_setting(report: Report, args: argparse.Namespace, path: Path, adapter: str, **work: int) -> str:
+    """llama.cpp's fastest."""
     if args.setting:
         return args.setting
-    work = {name: min(count, most) for name, count in work.items()}
-    rates = {name: 1 / _llama.bench(path, adapter, name, **work).wall_s for name in _llama.SETTINGS}
-    report.note(
-        "llama.cpp's tokens a second: " + "; ".join(f"{name} {one:.1f}" for name, one in rates.items())
-    )
-    return max(rates, key=rates.__getitem__)
+    costs = {name: _llama.bench(path, adapter, name, **work) for name in _llama.SETTINGS}
+    report.figures(f"llama.cpp's settings, on {path.name}", HEADERS, rows(costs))
+    return min(costs, key=lambda name: costs[name].wall_s)
 
 
 def speed(dev: gpulane.Device, report: Report, args: argparse.Namespace) -> None:
@@ -174,9 +172,10 @@ def speed(dev: gpulane.Device, report: Report, args: argparse.Namespace) -> None
     report.ratio(
         "Device memory / weights and cache", held.total_bytes, weights + ours.cache.nbytes, at_most=1.1
     )
+    short = _llama.first_layers(ours.path, 2)
     for title, work in (("Decoding", {"decoded": DECODED}), (f"A prefill of {PREFILL}", {"prompt": PREFILL})):
         report.note("")
-        setting = best_setting(report, args, ours.path, adapter, TRIED, **work)
+        setting = best_setting(report, args, short, adapter, **work)
         contenders = {
             "gpulane": lambda work=work: ours.cost(**work),
             f"llama.cpp, Vulkan ({setting})": lambda w=work, s=setting: _llama.bench(
@@ -191,7 +190,7 @@ def speed(dev: gpulane.Device, report: Report, args: argparse.Namespace) -> None
 def host(dev: gpulane.Device, report: Report, args: argparse.Namespace) -> None:
     report.note("Nothing executes, and the kernel's time is left out.")
     ours, adapter = Granite(dev, args), dev.adapter.name
-    setting = best_setting(report, args, ours.path, adapter, HOST_DECODED, decoded=HOST_DECODED)
+    setting = best_setting(report, args, ours.path, adapter, decoded=HOST_DECODED)
     contenders = {
         "gpulane": lambda: ours.cost(decoded=HOST_DECODED),
         f"llama.cpp, Vulkan ({setting})": lambda: _llama.bench(
