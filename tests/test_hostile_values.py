@@ -11,8 +11,9 @@ import numbers
 import numpy as np
 import pytest
 
-from gpulane import ArgumentError
+from gpulane import ArgumentError, Device, NoDeviceError, WaitTimeoutError
 from gpulane._compute import arrays, values
+from gpulane._measure import options
 from support.shaders import INCREMENT
 
 
@@ -97,6 +98,7 @@ CALLS = {
     "as_dict": lambda given: values.as_dict(given, "x"),
     "wrong_names": lambda given: values.wrong_names("input", [given], ["x"]),
     "seconds": values.seconds,
+    "positive": lambda given: options.positive("x", given),
     "whole": lambda given: values.whole("x", given, 0, 9),
     "flag": lambda given: values.flag("x", given),
     "choice": lambda given: values.choice("x", given, {"a": 1}),
@@ -130,9 +132,13 @@ def device_calls(dev):
     rec.output("y", 4, np.uint32, length=length)
     graph, inputs, new = rec.build(), {"p": buffer, "x": buffer, "n": 2}, dev.recorder
 
-    def repeat(rec, count, **options):
-        with rec.repeat(count, **options):
+    def repeat(rec, count, **keywords):
+        with rec.repeat(count, **keywords):
             pass
+
+    def run_with_timeout(given):
+        with contextlib.suppress(WaitTimeoutError):  # one of the objects is a zero
+            asyncio.run(dev.run_async(kernel, {"y": buffer}, threads=1, timeout_s=given))
 
     return [
         lambda given: new().parameter(given, 4, np.uint32),
@@ -153,17 +159,32 @@ def device_calls(dev):
         lambda given: dev.run(kernel, {"y": buffer}, threads=given),
         lambda given: dev.run(kernel, {"y": buffer}, workgroups=(1, given)),
         lambda given: dev.run(kernel, {"y": given}, threads=1),
-        lambda given: asyncio.run(dev.run_async(kernel, {"y": buffer}, threads=1, timeout_s=given)),
+        run_with_timeout,
         lambda given: asyncio.run(buffer.read_async(out=given)),
         lambda given: asyncio.run(buffer.write_async(given)),
         buffer.write,
         buffer.fill,
+        buffer.reshape,
+        lambda given: buffer[given],
+        lambda given: buffer[given:],
+        lambda given: dev.kernel(INCREMENT, constants={"c": given}),
     ]
 
 
 def test_nothing_else_escapes_from_a_device(dev):
     for call in device_calls(dev):
         test_nothing_else_escapes(call)
+
+
+@pytest.mark.parametrize("name", ["gpu", "adapter", "engine", "require", "spin_s", "cache_dir"])
+def test_nothing_else_escapes_from_opening_a_device(name, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def open_with(given):
+        with contextlib.suppress(NoDeviceError):
+            Device(allow_software=True, **{name: given}).close()
+
+    test_nothing_else_escapes(open_with)
 
 
 def test_a_duration_is_not_taken_for_its_count():

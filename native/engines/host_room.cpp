@@ -1,5 +1,6 @@
 #include "engines/host_room.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 
@@ -16,8 +17,8 @@ constexpr uint64_t kSpareBytes = 80 * MiB;
 constexpr uint64_t kSpareMappings = 2048;
 constexpr uint64_t kBytesPerSet = 8 * KiB;
 constexpr uint64_t kMappingsPerPipeline = 8;
-// Counting the mappings is slow, so each count is trusted for this many more. It is trusted only for a while,
-// since the rest of the process takes mappings too.
+// Counting the mappings is slow, so each count is trusted for a quarter of those left, and for at least this
+// many. It is trusted only for a while, since the rest of the process takes mappings too.
 constexpr int64_t kMappingsPerCount = 1024;
 constexpr auto kTimePerCount = std::chrono::seconds(1);
 
@@ -33,13 +34,15 @@ void check_room(const Adapter& adapter, uint64_t bytes, uint64_t mappings) {
   auto now = std::chrono::steady_clock::now();
   if ((mappings_until_next_count -= static_cast<int64_t>(mappings)) > 0 && now < next_count_at.load()) return;
   mappings_until_next_count = 0;
-  if (auto left = mappings_left(); left && *left < mappings + kSpareMappings) {
+  std::optional<uint64_t> left = mappings_left();
+  if (left && *left < mappings + kSpareMappings) {
     fail(ErrorKind::out_of_memory,
          "The software driver takes a memory mapping for each dispatch of each request in flight, and the "
          "process has too few left (",
          *left, "). Lower max_in_flight, drop graphs, or raise the system's vm.max_map_count.");
   }
-  mappings_until_next_count = kMappingsPerCount;
+  mappings_until_next_count =
+      std::max(kMappingsPerCount, static_cast<int64_t>(left ? (*left - mappings) / 4 : 0));
   next_count_at = now + kTimePerCount;
 }
 

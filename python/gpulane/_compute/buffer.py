@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
@@ -12,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 from .. import _core
 from .._errors import ArgumentError
 from . import arrays, casting, dlpack, pending, sharing
-from .values import describe, is_a, refuse
+from .values import Reading, describe, is_a, refuse
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -81,14 +82,15 @@ class Shaped(_core.View):
         """Return a view of one row, or of adjacent rows, along the first axis."""
         length, row = len(self), self._shape[1:]
         row_bytes = math.prod(row) * self._dtype.itemsize
-        if isinstance(index, Integral) and not isinstance(index, bool):
-            if not -length <= int(index) < length:
-                raise _OutOfRange(f"The index {describe(index)} is outside an axis of length {length}.")
-            return self._view(row, self._dtype, int(index) % length * row_bytes)
-        try:
-            start, stop, step = index.indices(length) if isinstance(index, slice) else (0, 0, 0)
-        except (TypeError, ValueError):
-            step = 0
+        with Reading("The index", index):
+            if isinstance(index, Integral) and not isinstance(index, bool):
+                if not -length <= (number := operator.index(index)) < length:
+                    raise _OutOfRange(f"The index {describe(index)} is outside an axis of length {length}.")
+                return self._view(row, self._dtype, number % length * row_bytes)
+            try:
+                start, stop, step = index.indices(length) if isinstance(index, slice) else (0, 0, 0)
+            except (TypeError, ValueError):
+                step = 0
         if step != 1:
             raise refuse("The index", index, "an integer, or a slice of the first axis with a step of 1")
         return self._view((max(stop - start, 0), *row), self._dtype, start * row_bytes)
@@ -99,8 +101,9 @@ class Shaped(_core.View):
         Raises:
             ArgumentError: The shape has a different number of elements.
         """
-        lengths = [*shape, *more] if isinstance(shape, tuple | list) else [shape, *more]
-        free = [i for i, length in enumerate(lengths) if isinstance(length, Integral) and length == -1][:1]
+        with Reading("shape", shape):
+            lengths = [*shape, *more] if isinstance(shape, tuple | list) else [shape, *more]
+            free = [i for i, one in enumerate(lengths) if isinstance(one, Integral) and one == -1][:1]
         checked = list(arrays.as_shape([1 if i in free else length for i, length in enumerate(lengths)]))
         if free and (others := math.prod(checked)):
             checked[free[0]] = self.size // others

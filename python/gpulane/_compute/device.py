@@ -94,15 +94,10 @@ class Device:
             raise UnsupportedError('The metal engine exists only on macOS. Use engine="auto".')
         software = None if allow_software is None else values.flag("allow_software", allow_software)
         required, switches = _features(require), _debug_switches()
-        if (
-            isinstance(spin_s, bool)
-            or not isinstance(spin_s, int | float)
-            or not 0 <= spin_s <= _LONGEST_SPIN_S
-        ):
-            raise values.refuse("spin_s", spin_s, f"a number of seconds from 0 to {_LONGEST_SPIN_S}")
-        spin_ns = round(spin_s * 1e9)
-        self._cache_dir = _cache.folder(cache_dir)
-        folder, cap = os.fsencode(self._cache_dir or ""), _cache.max_bytes()
+        spin_ns, cap = _spin_ns(spin_s), _cache.max_bytes()
+        with values.Reading("cache_dir", cache_dir):
+            self._cache_dir = _cache.folder(cache_dir)
+            folder = os.fsencode(self._cache_dir or "")
 
         survey = adapters.survey()
         chosen = selection.choose(survey, gpu, adapter, engine, required, software)
@@ -395,11 +390,23 @@ class Device:
         return f"<gpulane.Device {self._adapter.name!r}, {self.engine} engine{state}>"
 
 
+def _spin_ns(spin_s: object) -> int:
+    with values.Reading("spin_s", spin_s):
+        if (
+            isinstance(spin_s, int | float)
+            and not isinstance(spin_s, bool)
+            and 0 <= spin_s <= _LONGEST_SPIN_S
+        ):
+            return round(spin_s * 1e9)
+    raise values.refuse("spin_s", spin_s, f"a number of seconds from 0 to {_LONGEST_SPIN_S}")
+
+
 def _features(require: object) -> frozenset[str]:
-    names = [require] if isinstance(require, str) or not isinstance(require, Iterable) else list(require)
-    if not all(isinstance(name, str) for name in names):
-        raise values.refuse("require", require, "the names of features")
-    return frozenset(map(str, names))
+    with values.Reading("require", require):
+        names = [require] if isinstance(require, str) or not isinstance(require, Iterable) else list(require)
+        if all(isinstance(name, str) for name in names):
+            return frozenset(map(str, names))
+    raise values.refuse("require", require, "the names of features")
 
 
 def _debug_switches() -> dict[str, bool]:

@@ -70,7 +70,8 @@ class Kernel(_core.Kernel):
             raise ArgumentError(
                 "workgroup_size and workgroup_memory_bytes are for MSL. Set them in the shader."
             )
-        self._core_constants = dict(_constant(key, value) for key, value in self._constants.items())
+        with values.Reading("constants", constants):
+            self._core_constants = dict(_constant(key, value) for key, value in self._constants.items())
         self._bounds_checks = values.flag("bounds_checks", bounds_checks)
         try:
             super().__init__(

@@ -9,7 +9,7 @@ from .._discovery.results import GpuInfo
 from .._display import safe
 from .._errors import ArgumentError, NoDeviceError, UnsupportedError
 from .adapters import AdapterInfo, Survey
-from .values import describe, refuse
+from .values import Reading, describe, refuse
 
 
 class _MissingFeatureError(NoDeviceError, UnsupportedError):
@@ -22,8 +22,10 @@ def choose(
     """Return the adapter to open. Raises NoDeviceError if there is none, or if it is not certain."""
     if gpu is not None and adapter is not None:
         raise ArgumentError("Device takes gpu= or adapter=, and not both.")
-    gpu_id = None if gpu is None else _gpu_id(gpu)
-    index = None if adapter is None else _index(survey, adapter)
+    with Reading("gpu", gpu):
+        gpu_id = None if gpu is None else _gpu_id(gpu)
+    with Reading("adapter", adapter):
+        index = None if adapter is None else _index(survey, adapter)
     answer = survey.core.choose(gpu_id, index, engine, set(map(safe, require)), software)
     if isinstance(answer, int):
         return survey.adapters[answer]
