@@ -35,7 +35,9 @@ void Request::copy_from_caller() {
 std::optional<Piece> Request::prepare(const Turn& turn) {
   if (!slot_ && !take_slot(turn)) return std::nullopt;
   if (!filled_) {
-    with_caller_memory([&] { slot_->frame.fill(values_); });
+    auto fill = [&] { slot_->frame.fill(values_); };
+    turn.on_worker ? with_caller_memory(fill)
+                   : fill();  // a caller cannot leave in the middle of its own step
     if (withdrawn()) return std::nullopt;
     filled_ = true;
     kept_ = nullptr;
@@ -45,7 +47,8 @@ std::optional<Piece> Request::prepare(const Turn& turn) {
 }
 
 bool Request::take_slot(const Turn& turn) {
-  Slot* slot = graph_.slots_.take(std::static_pointer_cast<SlotHolder>(shared()), turn.on_worker || !graph_.moves_much_);
+  Slot* slot = graph_.slots_.take(std::static_pointer_cast<SlotHolder>(shared()),
+                                  turn.on_worker || !graph_.moves_much_);
   if (slot) slot_ = slot;
   return slot;
 }
@@ -141,7 +144,8 @@ void Request::copy_outputs(Outputs outputs) {
 }
 
 void Request::expect(Outputs outputs) {
-  std::lock_guard lock(results_);
+  std::unique_lock lock(results_, std::defer_lock);
+  if (position()) lock.lock();  // until it is begun, no other thread knows of it
   expected_ = outputs;
   ++expecting_;
 }

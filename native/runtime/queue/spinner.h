@@ -15,24 +15,25 @@ class Spinner {
  public:
   explicit Spinner(Clock::duration longest) : longest_(longest) {}
 
+  // Whether a wait is likely to poll.
+  bool polls() const { return longest_.count() > 0 && skips_.load(std::memory_order_relaxed) == 0; }
+
   // Polls `done` for up to `allowed`, if that is likely to pay. Returns true if it was, and else `block()`.
   template <class Done, class Block>
   bool wait(Clock::duration allowed, Done done, Block block) {
     bool alone = ++waiters_ == 1;
     OnExit leave{[&] { --waiters_; }};
     if (auto length = std::min(longest_, allowed); alone && length.count() > 0) {
-      if (skips_ > 0) {
-        --skips_;
+      if (int skips = skips_.load(std::memory_order_relaxed); skips > 0) {
+        skips_.store(skips - 1, std::memory_order_relaxed);
         return block();
       }
+      auto end = Clock::now() + length;
       bool finished = done();
-      if (!finished) {
-        for (auto end = Clock::now() + length; !finished && waiters_ == 1 && Clock::now() < end;)
-          finished = done();
-      }
+      while (!finished && waiters_ == 1 && Clock::now() < end) finished = done();
       // One miss may be chance. Each further one doubles the number of waits that go without polling.
       misses_ = finished ? 0 : std::min(misses_ + 1, kMostMisses);
-      skips_ = (1 << misses_) / 4;
+      skips_.store((1 << misses_) / 4, std::memory_order_relaxed);
       if (finished) return true;
     }
     return block();
@@ -43,7 +44,9 @@ class Spinner {
 
   const Clock::duration longest_;
   std::atomic<int> waiters_ = 0;
-  int misses_ = 0, skips_ = 0;  // only for the thread that found no other waiting
+  // Only the thread that found no other waiting changes these.
+  int misses_ = 0;
+  std::atomic<int> skips_ = 0;
 };
 
 }  // namespace gpulane

@@ -7,7 +7,7 @@ namespace gpulane {
 Serial Timeline::submit(const EngineUse& use, Submission& submission) {
   Serial serial = use.engine().submit(*submission.program, submission.timed);
   submissions_[serial % kMostSubmissions] = std::move(submission);
-  submitted_ = serial;
+  submitted_.store(serial, std::memory_order_release);
   return serial;
 }
 
@@ -35,7 +35,7 @@ void Timeline::finish_up_to(const EngineUse& use, Serial serial) {
         use.queue.accounts.add_gpu_time(*submission.tag, interval.duration_s);
     }
     Owned<engine::Program> one_off = std::move(submission.one_off);
-    finished_ = next;
+    finished_.store(next, std::memory_order_release);
     lock.unlock();
     one_off.destroy_now(use, use.queue.resources);
   }

@@ -20,7 +20,6 @@ void Scheduler::run(const EngineUse& use, const std::shared_ptr<Job>& job, Until
   enter(job);
   drive(lock, use, *job, until);
   delegate(*job);
-  job->waits_at_once_ = until == Until::finished && job->terms.charge && !job->delegated_;
   wait_locked(lock, use, *job, until, job->terms.deadline);
   if (until == Until::accepted) promise_locked(*job);
 }
@@ -153,12 +152,13 @@ void Scheduler::wait_locked(Lock& lock, const EngineUse& use, Job& job, Until un
   if (job.failure_) job.failure_->raise();
 }
 
-bool Scheduler::wait_for_gpu(Lock& lock, const EngineUse& use, Job& job, Serial serial,
+bool Scheduler::wait_for_gpu(Lock& lock, const EngineUse& use, const Job& job, Serial serial,
                              Clock::duration timeout, bool may_spin) {
-  Clock::time_point began = std::exchange(job.waits_at_once_, false) ? job.step_ended_ : Clock::now();
   bool finished = lock.without([&] {
     Timeline& timeline = queue_->timeline;
     if (!job.terms.counts_waits) return timeline.wait(use, serial, timeout);
+    if (may_spin && spinner_.polls() && timeline.wait(use, serial, {})) return true;  // no wait to count
+    Clock::time_point began = Clock::now();
     OnExit count{[&] { queue_->accounts.add_wait(Clock::now() - began); }};
     return spinner_.wait(
         may_spin ? timeout : Clock::duration{}, [&] { return timeline.wait(use, serial, {}); },

@@ -161,10 +161,7 @@ class Job : private Ordering::Ticket {
   uint64_t position_ = 0;
   Serial last_serial_ = 0, resume_after_ = 0;
   Clock::duration encoding_{};
-  Clock::time_point admitted_at_;
-  // With a charge: when its last step ended. What follows at once starts from this, as reading the clock costs 2% of a request.
-  Clock::time_point step_ended_;
-  bool waits_at_once_ = false;  // its caller has just submitted it, and has not left the scheduler since
+  Clock::time_point admitted_at_, prepared_at_;
   Link<Job> stage_link_, arrival_link_;
   List* list_ = nullptr;       // that stage_link_ is in
   std::shared_ptr<Job> self_;  // until it ends

@@ -159,7 +159,7 @@ void Scheduler::end_passed_over() {
 
 void Scheduler::end_one(Job& job) {
   std::shared_ptr<Job> keep = std::move(job.self_);
-  job.ended_ = true;
+  job.ended_.store(true, std::memory_order_release);
   Gate* gate = job.terms.gate.get();
   if (gate) gate->remove_member(job);
   move_to(job, Stage::ended);

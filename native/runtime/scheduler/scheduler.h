@@ -126,7 +126,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   bool take_own_step(Lock& lock, const EngineUse& use, Job& job, std::optional<Until> waits_until);
   void delegate(Job& job);
   void wait_locked(Lock& lock, const EngineUse& use, Job& job, Until until, const Deadline& deadline);
-  bool wait_for_gpu(Lock& lock, const EngineUse& use, Job& job, Serial serial, Clock::duration timeout,
+  bool wait_for_gpu(Lock& lock, const EngineUse& use, const Job& job, Serial serial, Clock::duration timeout,
                     bool may_spin);
   void poll_gpu(Lock& lock, const EngineUse& use);
   bool promise_locked(Job& job);

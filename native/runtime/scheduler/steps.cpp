@@ -28,7 +28,7 @@ bool Scheduler::prepare(Lock& lock, const EngineUse& use, Job& job) {
     lock.without([&] {
       Clock::time_point began = job.terms.charge ? Clock::now() : Clock::time_point{};
       piece = job.prepare(turn);
-      if (job.terms.charge) job.encoding_ = (job.step_ended_ = Clock::now()) - began;
+      if (job.terms.charge) job.encoding_ = (job.prepared_at_ = Clock::now()) - began;
       if (piece && !piece->submission.program && piece->next == Piece::Next::none)
         release(job, job.last_serial_);
     });
@@ -45,7 +45,10 @@ bool Scheduler::prepare(Lock& lock, const EngineUse& use, Job& job) {
     move_to(job, Stage::ready);
     return false;
   }
-  if (!piece->needs_caller && !job.accepted_.exchange(true)) notify(job);
+  if (!piece->needs_caller && !job.accepted_) {
+    job.accepted_.store(true, std::memory_order_release);
+    notify(job);
+  }
   if (piece->submission.program || piece->next == Piece::Next::after_this) {
     job.piece_ = std::move(piece);
     queue_piece(job);
@@ -79,7 +82,7 @@ void Scheduler::submit(Lock& lock, const EngineUse& use, Job& job) {
   try {
     lock.without([&] {
       queue_->state.check();
-      if (charge) began = at_once && !job.terms.background ? job.step_ended_ : Clock::now();
+      if (charge) began = at_once && !job.terms.background ? job.prepared_at_ : Clock::now();
       serial = queue_->timeline.submit(use, piece.submission);
       if (charge) ended = Clock::now();
       if (next == Piece::Next::none) release(job, serial);
@@ -95,7 +98,6 @@ void Scheduler::submit(Lock& lock, const EngineUse& use, Job& job) {
   }
   running(submitted_ = serial) = {&job, began};
   if (job.terms.background) background_serial_ = serial;
-  job.step_ended_ = ended;
   job.piece_.reset();
   job.begun_ = true;
   job.resume_after_ = serial;
