@@ -147,19 +147,23 @@ def test_a_write_that_times_out_happens_whole_or_not_at_all(dev, busy_s):
 
 
 def test_a_task_runs_single_dispatches_without_blocking(dev):
-    total, kernel = dev.zeros(1, np.uint32), dev.kernel(INCREMENT)
+    kernel = dev.kernel(INCREMENT)
 
-    async def main():
-        busy = keep_busy(dev)
-        tasks = [asyncio.ensure_future(dev.run_async(kernel, {"y": total}, threads=1)) for _ in range(300)]
+    async def main(busy_s):
+        """Whether all the calls were made while the device was busy."""
+        arguments, busy = {"y": dev.zeros(1, np.uint32)}, keep_busy(dev, busy_s)
+        tasks = [asyncio.ensure_future(dev.run_async(kernel, arguments, threads=1)) for _ in range(300)]
         await asyncio.sleep(0)
-        with pytest.raises(WaitTimeoutError) as caught:
-            await dev.run_async(kernel, {"y": total}, threads=1, timeout_s=0.001)
-        assert not (busy.done() or caught.value.submitted)
+        last = dev.run_async(kernel, arguments, threads=1, timeout_s=0.001)
+        (error,) = await asyncio.gather(last, return_exceptions=True)
+        in_time = not busy.done()
         await asyncio.gather(*tasks)
+        if in_time:
+            assert isinstance(error, WaitTimeoutError) and not error.submitted
+            assert arguments["y"].read()[0] == 300
+        return in_time
 
-    asyncio.run(main())
-    assert total.read()[0] == 300
+    assert any(asyncio.run(main(busy_s)) for busy_s in (0.4, 2, 10))  # a sanitizer may need the longer ones
 
 
 def test_writes_far_ahead_of_the_device_hold_bounded_memory(dev):

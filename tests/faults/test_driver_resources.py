@@ -73,3 +73,19 @@ def test_dropped_memory_goes_back_to_the_driver_with_no_further_call(rig):
         del y
         rig.driver.release()
         until(lambda: rig.driver.counts()["bytes"] < before + 32 * MIB)
+
+
+@scenario
+def test_an_idle_device_gives_its_staging_memory_back(rig):
+    data = np.ones(4 * MIB, np.uint8)
+    buffer = rig.dev.upload(data)
+    rig.dev.synchronize()
+    before = rig.driver.counts()["bytes"]
+    rig.driver.hold()
+    buffer.fill(0)
+    for _ in range(12):
+        buffer.write(data)
+    assert rig.driver.counts()["bytes"] > before + 32 * MIB
+    rig.driver.release()
+    rig.dev.synchronize()
+    until(lambda: rig.driver.counts()["bytes"] < before + 16 * MIB)

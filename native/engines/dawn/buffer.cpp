@@ -95,6 +95,7 @@ DawnBuffer::DawnBuffer(Context& context, uint64_t bytes, Memory memory) : contex
 DawnBuffer::~DawnBuffer() {
   wait_for_mapping(0);  // Dawn keeps a future until it has been waited for
   wgpu.BufferDestroy(handle());
+  context_.destroyed_bytes += size;
   if (size >= kWorthReclaiming) context_.reclaim_memory();
 }
 

@@ -22,6 +22,7 @@ struct Context {
   drivers::DawnDevice device;
   DawnPtr<WGPUQueue> queue;
   std::atomic<bool> busy = false;
+  std::atomic<uint64_t> destroyed_bytes = 0;  // since the engine was last trimmed
 };
 
 class DawnBuffer final : public Buffer {

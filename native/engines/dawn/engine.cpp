@@ -20,6 +20,7 @@ constexpr auto kBlockingFor = 20ms;
 constexpr auto kSleep = 1ms;
 // A waiter steps aside for a submitter by yielding, and by sleeping once the submission proves to be long.
 constexpr auto kYieldingFor = 200us;
+constexpr uint64_t kWorthTrimming = 1 << 20;  // bytes
 
 class DawnEngine final : public Engine {
  public:
@@ -90,6 +91,11 @@ class DawnEngine final : public Engine {
       }
     }
     return finished_;
+  }
+
+  // Dawn frees destroyed buffers only at a later submission, which an idle device never makes.
+  void trim() noexcept override {
+    if (context_.destroyed_bytes.exchange(0) >= kWorthTrimming) context_.reclaim_memory();
   }
 
   void drain() noexcept override {
