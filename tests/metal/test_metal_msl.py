@@ -85,11 +85,11 @@ def test_a_module_and_a_pipeline_state_are_compiled_once(mac, dev):
 
 
 @pytest.mark.parametrize(
-    ("darwin", "family", "version"),
-    [("22.6.0", 5001, (3, 0)), ("23.1.0", 5001, (3, 1)), ("25.0.0", 5001, (3, 2)), ("25.0.0", 5002, (4, 0))],
+    ("darwin", "version"),
+    [("22.6.0", (3, 0)), ("23.1.0", (3, 1)), ("24.5.0", (3, 2)), ("25.0.0", (4, 0)), ("27.0.0", (4, 1))],
 )
-def test_the_language_is_the_newest_that_the_system_has(mac, dev, darwin, family, version):
-    mac.sysctl["kern.osrelease"], mac.gpu.families = darwin, (family,)
+def test_the_language_is_the_newest_that_the_system_has(mac, dev, darwin, version):
+    mac.sysctl["kern.osrelease"] = darwin
     compile_one(dev)
     assert mac.gpu.libraries[0][1] == version
 
@@ -218,3 +218,19 @@ def test_metals_error_keeps_its_place_and_loses_its_control_characters(dev):
 def test_a_nul_does_not_cut_the_source_short(dev):
     with pytest.raises(gpulane.CompileError, match="NUL"):
         dev.kernel(SCALE + "\0 more", language="msl", entry="scale", workgroup_size=1)
+
+
+def test_a_buffer_may_be_as_large_as_metal_allows_and_msl_binds_all_of_it(mac, dev):
+    assert dev.limits.max_buffer_bytes == mac.gpu.maxBufferLength > 1 << 32
+    x = dev.zeros((1 << 30) + 64, np.float32)  # the double's memory costs nothing until it is touched
+    x[-64:].write(np.full(64, 7, np.float32))
+
+    def first_and_last(dispatch):
+        values = dispatch.memory(0, np.float32)
+        values[0] = values[-1]
+
+    kernel = compile_one(dev, buffer("x", 0, writable=True), function={"run": first_and_last})
+    dev.run(kernel, {"x": x}, threads=1)
+    assert x[:1].read().tolist() == [7]
+    with pytest.raises(gpulane.ArgumentError, match="limit for a storage binding"):
+        dev.run(dev.kernel(DOUBLE), {"v": x}, threads=1)

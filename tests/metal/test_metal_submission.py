@@ -128,7 +128,7 @@ def test_a_discrete_gpu_gets_private_memory_and_one_command_buffer_for_a_request
 def test_a_commit_does_not_wait_and_a_wait_can_time_out(mac, kernel):
     with mac.gpu.paused() as held:
         pending = [run_once(kernel) for _ in range(100)]
-        assert len(held) == 100
+        assert len(held) == 16  # the rest wait in gpulane, where they can still be cancelled
         with pytest.raises(gpulane.WaitTimeoutError):
             pending[0].wait(timeout_s=0.01)
     pending[-1].wait()

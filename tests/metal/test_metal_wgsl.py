@@ -39,6 +39,14 @@ def test_bindings_take_slots_by_rank_and_their_sizes_follow_the_immediates(mac, 
     assert y.read().tolist() == [6107 + 2 * i for i in range(64, 69)]
 
 
+def test_the_immediates_are_padded_to_their_alignment(mac, dev):
+    source = FILL.replace("override value = 1u;", "struct S { @align(64) n: u32 } var<immediate> s: S;")
+    y = dev.zeros(64, np.uint32)
+    dev.run(dev.kernel(source.replace("= value", "= s.n")), {"y": y, "s": {"n": 3}}, threads=64)
+    assert y.read().tolist() == [3] * 64
+    assert len(mac.dispatches()[0].slots[30]) == 128
+
+
 def test_workgroup_memory_is_an_argument_in_multiples_of_16(mac, dev):
     mac.tint_function = {"max_threads": 64}
     kernel = dev.kernel(TILED)

@@ -47,7 +47,7 @@ class Launcher {
         [encoder_ setThreadgroupMemoryLength:pipeline.threadgroup_bytes atIndex:pipeline.threadgroup_index];
     }
     for (size_t i = 0; i < dispatch.bindings.size(); ++i) bind(pipeline.slots[i], dispatch.bindings[i]);
-    if (pipeline.from_tint) set_immediates(dispatch);
+    if (pipeline.from_tint) set_immediates(dispatch, pipeline.immediate_alignment);
 
     if (const Range& counts = dispatch.indirect; counts.buffer) {
       [encoder_ dispatchThreadgroupsWithIndirectBuffer:handle_of(counts.buffer)
@@ -71,10 +71,10 @@ class Launcher {
   }
 
   // The block that Dawn gives Tint's code: the shader's own immediates, a zero that Metal's compiler cannot
-  // see through, and the size in bytes of each binding, padded to 16 bytes.
-  void set_immediates(const Dispatch& dispatch) {
+  // see through, and the size in bytes of each binding, padded to the block's alignment.
+  void set_immediates(const Dispatch& dispatch, uint64_t alignment) {
     size_t first_size = divide_up(dispatch.immediate.size(), 4) + 1;
-    next_.assign(round_up(first_size + dispatch.bindings.size(), 4), 0);
+    next_.assign(round_up(first_size + dispatch.bindings.size(), alignment / 4), 0);
     std::ranges::copy(dispatch.immediate, reinterpret_cast<std::byte*>(next_.data()));
     for (size_t i = 0; i < dispatch.bindings.size(); ++i)
       next_[first_size + i] = static_cast<uint32_t>(dispatch.bindings[i].size);

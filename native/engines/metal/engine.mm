@@ -18,6 +18,8 @@ class MetalEngine final : public Engine {
     adapter = wanted;
     if (!adapter.has("timestamp-query")) adapter.features.push_back("timestamp-query");
     std::sort(adapter.features.begin(), adapter.features.end());
+    // Dawn stops short of 4 GiB, as WGSL's sizes are 32 bits. That limits only what a WGSL kernel may bind.
+    adapter.limits.max_buffer_bytes = [device maxBufferLength];
     languages = {Language::wgsl, Language::msl};
     copy_alignment = 4;
     free_timers = true;  // every command buffer has its times

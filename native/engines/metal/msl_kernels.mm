@@ -20,10 +20,12 @@ using drivers::text_of;
 using drivers::to_ns;
 
 // Left alone, Metal takes the version from the SDK that Python was built with, which may be very old.
-MTLLanguageVersion newest_language(id<MTLDevice> device) {
-  int darwin = std::atoi(sysctl_text("kern.osrelease").c_str());  // 22 is macOS 13
-  if (drivers::describe(device).metal_version >= 4) return static_cast<MTLLanguageVersion>(4 << 16);
-  return static_cast<MTLLanguageVersion>((3 << 16) + std::clamp(darwin - 22, 0, 2));
+MTLLanguageVersion newest_language() {
+  // Darwin 22 is macOS 13, and 25 is macOS 26. The kernel's number is used because macOS gives a false
+  // version of its own to programs that were built with an old SDK.
+  int darwin = std::atoi(sysctl_text("kern.osrelease").c_str());
+  if (darwin >= 25) return static_cast<MTLLanguageVersion>((4 << 16) + std::min(darwin - 25, 1));
+  return static_cast<MTLLanguageVersion>((3 << 16) + std::max(darwin - 22, 0));
 }
 
 std::vector<MTLFunctionConstant*> constants_of(id<MTLFunction> function) {
@@ -124,7 +126,7 @@ void check_threadgroup_argument(const MslKernel& kernel, uint64_t bytes) {
 
 MslKernels::Module MslKernels::compile_module(std::string_view code) const {
   MTLCompileOptions* options = [MTLCompileOptions new];
-  [options setLanguageVersion:newest_language(device_)];
+  [options setLanguageVersion:newest_language()];
   Module module{compile_library(device_, std::string(code), options, true)};
   for (NSString* name : items_of<NSString*>([module.library functionNames])) {
     id<MTLFunction> function = [module.library newFunctionWithName:name];

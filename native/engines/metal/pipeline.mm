@@ -47,6 +47,8 @@ MetalPipeline::MetalPipeline(id<MTLDevice> device, drivers::WgslCompiler& compil
   state = compile_state(device, function, false).state;
   // Dawn numbers the buffers by group and then binding, which is the signature's order.
   for (uint32_t slot = 0; slot < wgsl.signature.bindings.size(); ++slot) slots.push_back(slot);
+  if (const auto& immediate = wgsl.signature.immediate)
+    immediate_alignment = std::max(immediate_alignment, immediate->type->align);
   set_shape(device, wgsl.signature, msl.workgroup_memory_bytes);
 }
 

@@ -43,6 +43,8 @@ struct Binder {
   void check_size(const Binding& binding, uint64_t bytes) const {
     const Limits& limits = queue.adapter.limits;
     bool uniform = binding.space == Space::uniform;
+    // MSL takes a buffer as a pointer, with no size.
+    if (!uniform && kernel.compiled->source->language == engine::Language::msl) return;
     uint64_t limit = uniform ? limits.max_uniform_binding_bytes : limits.max_storage_binding_bytes;
     if (bytes <= limit) return;
     refuse(binding, "is ", bytes, " bytes, but the device's limit for a ", uniform ? "uniform" : "storage",
