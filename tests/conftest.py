@@ -21,12 +21,12 @@ VALIDATION = pytest.StashKey[support.Validation]()
 
 def pytest_addoption(parser):
     group = parser.getgroup("gpulane")
-    group.addoption("--engine", action="append", choices=support.ENGINES, help="test only this engine")
+    group.addoption("--engine", action="append", choices=("vulkan", "dawn", "metal"), help="test only this engine")
     group.addoption(
         "--driver",
-        choices=("lavapipe", "swiftshader", "system"),
+        choices=("lavapipe", "swiftshader", "weak", "system"),
         default="lavapipe" if sys.platform == "linux" else "system",
-        help="what to compute on; `system` is this machine's GPU",
+        help="what to compute on; `weak` is lavapipe with few features, and `system` is this machine's GPU",
     )
     group.addoption(
         "--validate", action="store_true", help="fail a test on any message of the Vulkan validation layer"

@@ -88,3 +88,14 @@ def test_without_any_driver_the_error_says_what_to_do(without_gpu, tmp_path):
     assert "gpulane software-driver install" in said
     has_loader = run_python("import ctypes; ctypes.CDLL('libvulkan.so.1')", check=False).returncode == 0
     assert ("found no driver" if has_loader else "no Vulkan loader") in said
+
+
+def test_a_variable_changes_the_default_engine_and_no_named_one(monkeypatch, engine):
+    monkeypatch.setenv("GPULANE_ENGINE", f" {engine.upper()}")
+    with gpulane.Device(allow_software=True) as dev:
+        assert dev.engine == engine
+    monkeypatch.setenv("GPULANE_ENGINE", "cuda")
+    with gpulane.Device(engine=engine, allow_software=True) as dev:
+        assert dev.engine == engine
+    with pytest.raises(gpulane.ArgumentError, match=r"GPULANE_ENGINE is 'cuda'.*'vulkan'"):
+        gpulane.Device(allow_software=True)

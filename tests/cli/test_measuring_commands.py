@@ -57,7 +57,7 @@ def test_without_timestamps_the_wall_time_is_never_passed_off_as_the_gpus(comman
     )
     result = command(f"bench {FIXED} --bytes 8 --json", DOUBLE).json
     assert (result["gpu"], result["gb_per_s"]) == (None, None) and result["wall"]["median_s"] > 0
-    assert "no timestamps" in command(f"bench {FIXED}").out
+    assert "no usable timestamps" in command(f"bench {FIXED}").out
     assert command(f"profile {FIXED} --json").json["dispatches"][0]["gpu_s"] is None
 
 

@@ -60,6 +60,12 @@ def uneven(dev, add):
     return rec.build(), {"x": np.ones(2048, np.uint32), "n": 10_000}
 
 
+@pytest.fixture
+def timestamps(dev):
+    if "timestamp-query" not in dev.features:
+        pytest.skip("the adapter has no timestamps")
+
+
 def expect(rec, add, buffer, value):
     """A replay writes only to its own memory, so a wrong value is shown by a dispatch that is refused."""
     dev, alarm = rec.device, rec.scratch(1, np.uint32, zero=False)
@@ -79,16 +85,19 @@ def test_a_kernel_is_timed_and_its_buffers_stay_as_they_were(dev, add, cache):
     dev.counters(reset=True)
     result = gpulane.benchmark(add, arguments, threads=64, traffic_bytes=768, flops=128, **cache, **QUICK)
     np.testing.assert_array_equal(table.read(), start)
-    assert 0 < result.gpu.min_s <= result.gpu.median_s <= result.wall.median_s
-    assert len(result.gpu.samples_s) == len(result.wall.samples_s)
-    assert result.gb_per_s == pytest.approx(768e-9 / result.gpu.median_s) == 6 * result.gflop_per_s
+    if "timestamp-query" in dev.features:
+        assert 0 < result.gpu.min_s <= result.gpu.median_s <= result.wall.median_s
+        assert len(result.gpu.samples_s) == len(result.wall.samples_s)
+        assert result.gb_per_s == pytest.approx(768e-9 / result.gpu.median_s) == 6 * result.gflop_per_s
+    else:
+        assert result.gpu is result.gb_per_s is None and result.wall.min_s > 0
     assert (result.rotated_bytes, result.rotated_copies) == ((1 << 16, 128) if cache else (0, 0))
     assert result.stop_reason in ("settled", "budget")
     assert dev.counters().submissions == 0
     assert pickle.loads(pickle.dumps(result)) == result and json.dumps(result.to_dict())
 
 
-def test_repeats_of_a_kernel_share_one_timer(dev, add):
+def test_repeats_of_a_kernel_share_one_timer(dev, add, timestamps):
     rec = dev.recorder()
     rec.dispatch(add, {"x": dev.upload(ONES), "y": dev.upload(ONES), "n": 0}, threads=64)
     assert len(repeat(rec.build(), 20)[0].intervals) == 1
@@ -121,7 +130,7 @@ def test_only_takes_indices_and_labels(chains, only, dispatches, barriers):
 
 def test_only_times_what_it_names(uneven):
     light, heavy = (gpulane.benchmark(*uneven, only=only, repeats=1, budget_s=0.1) for only in ("light", 1))
-    assert light.gpu.min_s < heavy.gpu.min_s
+    assert (light.gpu or light.wall).min_s < (heavy.gpu or heavy.wall).min_s
 
 
 @pytest.mark.parametrize("kind", ["scratch", "output", "input"])
@@ -130,7 +139,8 @@ def test_each_repeat_starts_as_a_request_does(dev, add, kind):
     y = rec.scratch(64, np.uint32) if kind == "scratch" else getattr(rec, kind)("y", 64, np.uint32)
     rec.dispatch(add, {"x": dev.upload(ONES), "y": y, "n": 0}, threads=64)
     expect(rec, add, y, 2 if kind == "input" else 1)
-    assert len(repeat(rec.build(), 4, {"y": ONES} if kind == "input" else None)[0].intervals) == 4
+    run, _ = repeat(rec.build(), 4, {"y": ONES} if kind == "input" else None)
+    assert len(run.intervals) == 4 if "timestamp-query" in dev.features else run.intervals is None
 
 
 def test_device_buffers_carry_over_within_a_sample_but_not_between_samples(dev, add):
@@ -177,7 +187,7 @@ def test_rotation_takes_the_names_of_bindings_and_inputs(dev, add):
         gpulane.benchmark(graph, {"tokens": ONES}, rotate="w", **options)
 
 
-def test_a_profile_finds_the_slow_dispatch(uneven):
+def test_a_profile_finds_the_slow_dispatch(uneven, timestamps):
     graph, inputs = uneven
     # The least disturbed of three: on a busy machine, any one dispatch may be held up.
     profiles = [graph.profile(inputs, **QUICK) for _ in range(3)]
@@ -193,7 +203,8 @@ def test_a_profile_counts_a_guard_with_its_dispatch_and_changes_nothing(dev, add
     for label in "ab":
         rec.dispatch(add, {"x": dev.upload(ONES), "y": y, "n": 0}, threads=dev.upload(ONES[:1]), label=label)
     profile = rec.build().profile(**QUICK)
-    assert [(one.label, one.gpu_s > 0) for one in profile.dispatches] == [("a", True), ("b", True)]
+    timed = "timestamp-query" in dev.features
+    assert [(one.label, bool(one.gpu_s)) for one in profile.dispatches] == [("a", timed), ("b", timed)]
     np.testing.assert_array_equal(y.read(), ONES)
 
 

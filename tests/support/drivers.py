@@ -3,6 +3,7 @@
 import ctypes.util
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -16,7 +17,7 @@ _PLATFORM = "darwin" if "GPULANE_TEST_METAL" in os.environ else sys.platform  # 
 ENGINES = {"linux": ("vulkan", "dawn"), "darwin": ("dawn", "metal")}.get(_PLATFORM, ("dawn",))
 
 # A word of each software driver's adapter name.
-ADAPTER_NAMES = {"lavapipe": "llvmpipe", "swiftshader": "SwiftShader"}
+ADAPTER_NAMES = {"lavapipe": "llvmpipe", "swiftshader": "SwiftShader", "weak": "llvmpipe"}
 
 
 def missing(what):
@@ -44,7 +45,9 @@ def driver_environment(driver, scratch):
     if driver == "system":
         return {}
     if driver == "swiftshader":
-        folder = _swiftshader_as_software_driver(scratch / "swiftshader")
+        folder = _as_software_driver(scratch / driver, *_swiftshader())
+    elif driver == "weak":
+        folder = _as_software_driver(scratch / driver, *_weak_driver(scratch))
     else:
         folder = _software_driver.folder()
     environment = {"GPULANE_SOFTWARE_DRIVER_DIR": str(folder)}
@@ -60,16 +63,32 @@ def _system_has_an_adapter(scratch):
     return int(run_python(code, env={"GPULANE_SOFTWARE_DRIVER_DIR": scratch}).stdout) > 0
 
 
-def _swiftshader_as_software_driver(folder):
-    """A software driver's folder with lavapipe's loader and SwiftShader in lavapipe's place."""
-    lavapipe, source = _software_driver.installed(), os.environ.get("GPULANE_TEST_SWIFTSHADER")
-    if not (lavapipe and source):
+def _swiftshader():
+    """Its manifest and its library."""
+    if not (source := os.environ.get("GPULANE_TEST_SWIFTSHADER")):
         raise pytest.UsageError("--driver swiftshader needs what `tools/dev test` sets up")
-    source = Path(source)
-    library = source.parent / json.loads(source.read_text())["ICD"]["library_path"]
+    manifest = Path(source)
+    return manifest, manifest.parent / json.loads(manifest.read_text())["ICD"]["library_path"]
+
+
+def _weak_driver(scratch):
+    """Build weak_driver.c, and return a manifest to copy and the library."""
+    if not (headers := os.environ.get("GPULANE_HEADER_DIR")):
+        raise pytest.UsageError("--driver weak needs what `tools/dev test` sets up")
+    lavapipe, library = _software_driver.folder() / _software_driver.PREFIX, scratch / "libweak_driver.so"
+    wrapped = json.dumps(str(lavapipe / _software_driver.LIBRARY))
+    options = ["-shared", "-fPIC", "-Wall", "-isystem", headers, f"-DLAVAPIPE={wrapped}", "-o", library]
+    subprocess.run(["cc", Path(__file__).with_name("weak_driver.c"), *options], check=True)
+    return lavapipe / _software_driver.MANIFEST, library
+
+
+def _as_software_driver(folder, manifest, library):
+    """A software driver's folder with lavapipe's loader, and `library` in lavapipe's place."""
+    if not (lavapipe := _software_driver.installed()):
+        raise pytest.UsageError("--driver needs the software driver, which `tools/dev test` sets up")
     prefix = folder / _software_driver.PREFIX
     (prefix / _software_driver.LOADER).parent.mkdir(parents=True)
     (prefix / _software_driver.LOADER).symlink_to(lavapipe[0])
     (prefix / _software_driver.LIBRARY).symlink_to(library)
-    copy_manifest(source, prefix / _software_driver.MANIFEST, section="ICD", library=library)
+    copy_manifest(manifest, prefix / _software_driver.MANIFEST, section="ICD", library=library)
     return folder

@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import os
 import threading
+import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -27,6 +28,9 @@ from .recorder import Arguments, Extent, Recorder
 from .stats import CacheStats, Counters, MemoryStats
 
 _DEBUG_SWITCHES = ("staging", "noncoherent", "align256", "uncached", "unexecuted")
+_ENGINES = ("auto", "vulkan", "dawn", "metal")
+# So many submissions can be on the GPU at once, and each may count the same moment.
+_MOST_OVERLAP = 16
 _MOST_TAGS = 65_536
 _LONGEST_SPIN_S = 0.05
 
@@ -58,6 +62,7 @@ class Device:
         gpu: A GpuInfo or its id. None is the best visible GPU.
         adapter: An AdapterInfo or its index, visible or not, in place of `gpu`.
         engine: "auto", "vulkan", "dawn" or "metal". One that is asked for by name never falls back.
+            "auto" is the one that GPULANE_ENGINE names, if that is set.
         require: Features that the device must have.
         allow_software: Whether a software driver may stand in for a GPU. None allows it, with a warning,
             only on a machine where no GPU was discovered at all.
@@ -89,9 +94,7 @@ class Device:
         cache_dir: str | os.PathLike[str] | Literal[False] | None = None,
         spin_s: float = 0.00025,
     ) -> None:
-        engine = values.choice("engine", engine, ("auto", "vulkan", "dawn", "metal"))
-        if engine == "metal" and not _core.has_metal():
-            raise UnsupportedError('The metal engine exists only on macOS. Use engine="auto".')
+        engine = _engine(engine)
         software = None if allow_software is None else values.flag("allow_software", allow_software)
         required, switches = _features(require), _debug_switches()
         spin_ns, cap = _spin_ns(spin_s), _cache.max_bytes()
@@ -108,6 +111,7 @@ class Device:
         self._tag = contextvars.ContextVar[tuple[int, Any]]("gpulane.tag", default=(0, None))
         self._tag_numbers: dict[str, int] = {}
         self._lock = threading.Lock()
+        self._opened_s = time.monotonic()
         self._core = _core.Device(
             survey.handles[chosen.index], engine, folder, cap, spin_ns, self._tag.get, Pending, **switches
         )
@@ -340,9 +344,9 @@ class Device:
 
     def gpu_times_s(self) -> dict[str, float | None]:
         """Return `gpu_time_s` of every tag that has been used."""
-        times = dict(enumerate(self._core.accounts(False)[2]))
+        times, timed = dict(enumerate(self._core.accounts(False)[2])), self._timed
         with self._lock:
-            return {name: times.get(n, 0.0) if self._timed else None for name, n in self._tag_numbers.items()}
+            return {name: times.get(n, 0.0) if timed else None for name, n in self._tag_numbers.items()}
 
     def counters(self, *, reset: bool = False) -> Counters:
         """Return the counts and times since the last reset. A reset leaves `gpu_time_s` as it is.
@@ -361,7 +365,10 @@ class Device:
 
     @property
     def _timed(self) -> bool:
-        return "timestamp-query" in self.features
+        """Whether it has timestamps, and those read so far are possible. Some Macs give only zeros."""
+        _, lifetime, by_tag = self._core.accounts(False)
+        most_s = _MOST_OVERLAP * (time.monotonic() - self._opened_s)
+        return "timestamp-query" in self.features and (not by_tag or 0 < lifetime[5] <= most_s)
 
     def memory_stats(self) -> MemoryStats:
         """Return how much device memory gpulane holds, and what it is used for."""
@@ -399,6 +406,15 @@ def _spin_ns(spin_s: object) -> int:
         ):
             return round(spin_s * 1e9)
     raise values.refuse("spin_s", spin_s, f"a number of seconds from 0 to {_LONGEST_SPIN_S}")
+
+
+def _engine(given: object) -> str:
+    name, remedy = values.choice("engine", given, _ENGINES), 'Use engine="auto".'
+    if name == "auto" and (setting := os.environ.get("GPULANE_ENGINE", "").strip()):
+        name, remedy = values.choice("GPULANE_ENGINE", setting.lower(), _ENGINES), "Unset GPULANE_ENGINE."
+    if name == "metal" and not _core.has_metal():
+        raise UnsupportedError(f"The metal engine exists only on macOS. {remedy}")
+    return name
 
 
 def _features(require: object) -> frozenset[str]:

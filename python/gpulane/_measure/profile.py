@@ -183,7 +183,8 @@ def assemble(
     labels: Sequence[str], device: str, *, parts: Sequence[Run], serial: Sequence[Run], total: Sequence[Run]
 ) -> Profile:
     """A profile from runs of one repeat each. Those in `parts` have a timer for each dispatch."""
-    timed = [run.intervals for run in parts if run.intervals is not None]
+    all_timed = all(run.intervals is not None for run in (*parts, *serial, *total))
+    timed = [run.intervals or [] for run in parts if all_timed]
     dispatches, end_s = [], 0.0
     for index, label in enumerate(labels):
         start_s = gpu_s = None

@@ -8,11 +8,14 @@ from typing import Any, Protocol
 from .. import _core
 from .._compute import values
 from .._errors import ArgumentError
+from .._log import logger
 from .sampling import Run
 
 # No GPU API gives the size of the last-level cache. This is twice that of the largest consumer GPUs.
 _ROTATE_BYTES = 256 << 20
 _MOST_ROTATE_BYTES = 16 << 30
+# A GPU's clock may be reset once in a while, which spoils one run. A broken one spoils them all.
+_CLOCK_TRIES = 3
 
 
 class Replayable(Protocol):
@@ -89,9 +92,20 @@ class Replay:
     ) -> None:
         self._timeout_s = None if timeout_s is None else values.seconds(timeout_s)
         self.core = _core.Replay(graph._core, inputs, chosen, *rotated)
+        self._clock_is_broken = False
 
     def run(self, repeats: int, *, barriers: str, each: bool = False) -> Run:
-        return Run(*self.core.run(_core.Barriers[barriers], repeats, each, self._timeout_s))
+        """One submission. Impossible timestamps count as missing, as do all that come after them."""
+        for _ in range(_CLOCK_TRIES):
+            run = Run(*self.core.run(_core.Barriers[barriers], repeats, each, self._timeout_s))
+            if self._clock_is_broken:
+                break
+            if not run.has_impossible_times:
+                return run
+        else:
+            self._clock_is_broken = True
+            logger.info("The GPU's clock gave %s s for a run of %s s, so it is not used.", run.gpu_s, run.wall_s)
+        return Run(run.submit_s, run.wall_s, None)
 
     def barrier_count(self, barriers: str) -> int:
         return self.core.barrier_count(_core.Barriers[barriers])

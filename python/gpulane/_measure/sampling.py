@@ -27,6 +27,11 @@ class Run:
     def gpu_s(self) -> float | None:
         return None if self.intervals is None else sum(duration for _, duration in self.intervals)
 
+    @property
+    def has_impossible_times(self) -> bool:
+        """Whether the GPU's clock stood still, or counted far more time than passed."""
+        return self.gpu_s is not None and not 0 < self.gpu_s <= 2 * self.wall_s + 0.001
+
 
 # Runs a number of repeats in one submission.
 Runner = Callable[[int], Run]
@@ -59,7 +64,9 @@ def take_samples(
     while reason is None:
         one = run(repeats)
         wall.append(one.wall_s / repeats)
-        if (gpu_s := one.gpu_s) is not None:
+        if (gpu_s := one.gpu_s) is not None and len(gpu) + 1 == len(wall):
             gpu.append(gpu_s / repeats)
+        else:
+            gpu.clear()  # one sample without a GPU time puts them all on the host's clock
         reason = stop_reason(gpu or wall, elapsed_s=clock() - start, budget_s=budget_s, precision=precision)
     return summarize(gpu) if gpu else None, summarize(wall), reason

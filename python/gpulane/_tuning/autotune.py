@@ -14,6 +14,7 @@ from .. import _display
 from .._compute import values
 from .._errors import ArgumentError, DeviceLostError, Error, WaitTimeoutError
 from .._measure import options
+from .._measure.clock import usable_clock
 from .judge import Expected, Judge
 from .results import Trial, Tuning
 from .store import Key, Record, Slot, digest, report
@@ -120,13 +121,13 @@ def autotune(
 
     candidates = sweep.candidates
     fixed_size = {unit: n for unit, n in size.items() if isinstance(n, int | tuple)}
-    clock = "gpu" if "timestamp-query" in dev.features else "wall"
+    clock = usable_clock(dev, timeout_s)
     method = digest([cache, clock, tolerance, expected is None, repr(fixed_size)])[:16]
     ledger = _Ledger(slot, method, force=force)
     # The caller's functions may need every constant, and the shader's defaults are not among a candidate's.
     as_written = [] if any(map(callable, (build, arguments, *size.values()))) else [sweep._as_written()]
     references = [*as_written, *(c for c in candidates if not ledger.is_fatal(c))]
-    judge = Judge(subject, expected, references=references, tolerance=tolerance, timing=timing)
+    judge = Judge(subject, expected, references=references, tolerance=tolerance, timing=timing, clock=clock)
 
     earlier = ledger.fastest(candidates)
     if earlier is None or (expected is not None and judge.trial(earlier, timed=False).status != "ok"):

@@ -32,6 +32,7 @@ class Judge:
         references: Sequence[Candidate],
         tolerance: float,
         timing: Mapping[str, Any],
+        clock: str,
     ) -> None:
         if isinstance(expected, Mapping) and expected:
             expected = {name: _array(name, value) for name, value in expected.items()}
@@ -41,7 +42,7 @@ class Judge:
             )
         self._expected: Expected = expected
         self._subject, self._references = subject, references
-        self._tolerance, self._timing = tolerance, timing
+        self._tolerance, self._timing, self._clock = tolerance, timing, clock
         self._origin = ""
         self._first = True
 
@@ -59,7 +60,8 @@ class Judge:
             result = benchmark(attempt.graph, attempt.inputs, **self._timing)
         except OutOfMemoryError as error:
             return Trial(candidate, "skipped", str(error), resources=resources)
-        return Trial(candidate, "ok", None, (result.gpu or result.wall).median_s, result.noise, resources)
+        times = result.gpu if result.gpu and self._clock == "gpu" else result.wall
+        return Trial(candidate, "ok", None, times.median_s, times.noise, resources)
 
     def _fault(self, candidate: Candidate, attempt: Attempt) -> str | None:
         if self._expected is None:

@@ -124,7 +124,7 @@ def _bench_fields(result: gpulane.Benchmark, ceiling: gpulane.Ceiling | None) ->
     if result.dispatch_count > 1:
         fields.append(("barriers", f"{result.barrier_count} ({result.barriers})"))
     if result.gpu is None:
-        fields.append(("gpu time", "unknown: this device has no timestamps"))
+        fields.append(("gpu time", "unknown: this device has no usable timestamps"))
     for name, rate, unit, most in (
         ("bandwidth", result.gb_per_s, "GB/s", ceiling and ceiling.copy_gb_per_s),
         ("arithmetic", result.gflop_per_s, "GFLOP/s", ceiling and ceiling.f32_gflop_per_s),

@@ -44,6 +44,8 @@ def _conformance_passes(env: dict[str, str]) -> list[Pass]:
     if "GPULANE_TEST_SWIFTSHADER" in env:
         portable = ["tests/conformance", "tests/kernels/test_fallback_variants.py"]
         passes.append(Pass("conformance on SwiftShader", [*portable, "--driver=swiftshader"]))
+    if "GPULANE_HEADER_DIR" in env:
+        passes.append(Pass("conformance on a weak adapter", ["tests/conformance", "--driver=weak"]))
     if "GPULANE_TEST_PREFIX" in env:
         validated = ["tests/conformance", "--engine=vulkan", "--validate"]
         discrete = {"GPULANE_DEBUG": "staging,noncoherent,align256"}
