@@ -75,7 +75,8 @@ def test_msl_and_wgsl_share_buffers_an_encoder_and_the_last_slot(mac, dev):
     rec.dispatch(own, {"x": b, "y": c, "p": p}, threads=1)
     rec.dispatch(double, {"v": c}, threads=3)
     assert rec.build().run({"a": np.float32([1, 2, 3]), "k": 3.0})["c"].tolist() == [50, 86, 122]
-    assert len(mac.gpu.committed[-1].encoders) == 1
+    _clearing, computing = mac.gpu.committed[-1].encoders
+    assert len(computing.dispatches) == 4
 
 
 def test_a_module_and_a_pipeline_state_are_compiled_once(mac, dev):

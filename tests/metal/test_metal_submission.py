@@ -121,8 +121,12 @@ def test_a_discrete_gpu_gets_private_memory_and_one_command_buffer_for_a_request
         assert graph.run(INPUTS)["b"].tolist() == [3, 4, 5, 6]
     (commands,) = mac.gpu.committed
     steps = [set(names(encoder, "copy", "fill", "dispatch")) for encoder in commands.encoders]
-    assert steps == [{"copy", "fill"}, {"dispatch"}, {"copy"}]
-    assert {buffer.mode for buffer, _ in mac.dispatches()[0].slots.values()} == {PRIVATE}
+    assert steps == [{"copy"}, {"dispatch"}]
+    # The input is copied to the GPU. A small output is written straight to the host's memory.
+    assert {slot: buffer.mode for slot, (buffer, _) in mac.dispatches()[0].slots.items()} == {
+        0: PRIVATE,
+        1: SHARED,
+    }
 
 
 def test_a_commit_does_not_wait_and_a_wait_can_time_out(mac, kernel):
@@ -172,7 +176,7 @@ def test_a_benchmark_leaves_out_the_copies_around_its_dispatches(mac, cache):
 
 
 def test_a_start_time_from_before_the_last_end_is_not_counted_twice(mac, kernel):
-    mac.gpu.starts_early_s = 1.0
+    mac.gpu.starts_early_s = 5e-4
     starts = [one.start_s for one in two_chains(kernel).profile(INPUTS).dispatches]
     steps = np.diff(starts)
     assert (steps > 0).all()

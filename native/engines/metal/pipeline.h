@@ -22,7 +22,7 @@ class MetalPipeline final : public Pipeline {
 
   const bool from_tint;
   id<MTLComputePipelineState> state = nil;
-  std::vector<uint32_t> slots;  // of the signature's bindings
+  std::vector<uint32_t> slots;        // of the signature's bindings
   uint64_t immediate_alignment = 16;  // of the block that Tint's code reads from kImmediateSlot
   MTLSize threads{};
   uint32_t threadgroup_index = 0;
