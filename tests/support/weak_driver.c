@@ -61,7 +61,8 @@ static VkResult EnumerateDeviceExtensionProperties(VkPhysicalDevice device, cons
 static VkResult GetQueryPoolResults(VkDevice device, VkQueryPool pool, uint32_t first, uint32_t count,
                                     size_t size, void* data, VkDeviceSize stride, VkQueryResultFlags flags) {
   VkResult result = real_GetQueryPoolResults(device, pool, first, count, size, data, stride, flags);
-  for (uint32_t i = 0; i < count; ++i) memset((char*)data + i * stride, wrong_byte(first + i), sizeof(uint64_t));
+  for (uint32_t i = 0; i < count; ++i)
+    memset((char*)data + i * stride, wrong_byte(first + i), sizeof(uint64_t));
   return result;
 }
 
@@ -69,7 +70,8 @@ static void CmdCopyQueryPoolResults(VkCommandBuffer commands, VkQueryPool pool, 
                                     uint32_t count, VkBuffer buffer, VkDeviceSize offset, VkDeviceSize stride,
                                     VkQueryResultFlags flags) {
   for (uint32_t i = 0; i < count; ++i)
-    real_CmdFillBuffer(commands, buffer, offset + i * stride, sizeof(uint64_t), 0x01010101 * wrong_byte(first + i));
+    real_CmdFillBuffer(commands, buffer, offset + i * stride, sizeof(uint64_t),
+                       0x01010101 * wrong_byte(first + i));
 }
 
 #define WRAP(function)                                                                  \

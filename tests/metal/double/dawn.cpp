@@ -64,7 +64,8 @@ size_t enumerate(WGPUInstance instance, const WGPURequestAdapterOptions* given, 
 void wrapped_set_source(std::string identity, Load load) {
   real_set_source(identity, [load] {
     real = load();
-    return DawnEntryPoints{get_proc_address, enumerate};
+    // Only the macOS Dawn of ../real_dawn has no Vulkan, and it needs no disguise.
+    return real.vulkan_uuids ? DawnEntryPoints{get_proc_address, enumerate} : real;
   });
 }
 

@@ -1,5 +1,7 @@
 """For `pytest -p double.plugin`: any test fails that breaks a rule of Metal's or of ARC's."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -10,10 +12,21 @@ from .library import FLOAT3, UINT, buffer
 
 def pytest_addoption(parser):
     parser.addoption("--discrete", action="store_true", help="give the double's GPU memory of its own")
+    parser.addoption(
+        "--real-dawn", action="store_true", help="compile with the macOS Dawn; no WGSL then runs"
+    )
 
 
 def pytest_configure(config):
     Device.hasUnifiedMemory = not config.option.discrete
+    if config.option.real_dawn:
+        import real_dawn
+
+        from gpulane._compute import dawn_package
+
+        dawn_package.load = real_dawn.entry_points
+        # A Mac has no software driver, and this Dawn's C++ library could not read the name of its folder.
+        os.environ["GPULANE_SOFTWARE_DRIVER_DIR"] = os.devnull
 
 
 @pytest.fixture(autouse=True)

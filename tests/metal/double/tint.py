@@ -71,7 +71,7 @@ def _lavapipe():
 
     os.environ["VK_DRIVER_FILES"] = str(_software_driver.installed()[1])
     adapter = wgpudawn.gpu.request_adapter_sync()
-    features = {"shader-f16", "subgroups"} & set(adapter.features)
+    features = {"shader-f16", "subgroups", "subgroup-size-control"} & set(adapter.features)
     return adapter.request_device_sync(required_features=list(features), required_limits=adapter.limits)
 
 

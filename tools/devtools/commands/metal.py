@@ -15,7 +15,13 @@ _SOURCES = ("*.mm", "*_macos.cpp", "macos/*.cpp", "runtime/open.cpp")
 # The functions of gpulane::drivers that double/dawn.cpp comes between, as their symbols begin.
 _WRAPPED = {"SET_DAWN_SOURCE": "15set_dawn_source", "DAWN_COMPILE": "10DawnDevice7compile"}
 _CONFORMANCE = ["tests/conformance", "--engine=metal", "--driver=system"]
-_PASSES = [["tests/metal"], _CONFORMANCE, [*_CONFORMANCE, "--discrete"]]
+_REAL_DAWN = ["tests/metal/test_real_dawn.py", "--real-dawn"]
+_PASSES = [
+    ["tests/metal", f"--ignore={_REAL_DAWN[0]}"],
+    _REAL_DAWN,
+    _CONFORMANCE,
+    [*_CONFORMANCE, "--discrete"],
+]
 
 
 def build_double(build: Path, headers: Path) -> dict[str, str]:
@@ -70,6 +76,7 @@ def run(arguments: list[str]) -> None:
     if not arguments:
         darwin.type_check(venv.PYTHON, project.HEADERS)
     env = project.runtime_environment() | build_double(project.BUILD, project.HEADERS)
+    env |= darwin.prepare_real_dawn(venv.PYTHON)
     pytest = [venv.PYTHON, "-m", "pytest", "-p", "no:cacheprovider", "-p", "double.plugin"]
     say("Testing against the double")
     if arguments:
