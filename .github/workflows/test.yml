@@ -50,10 +50,10 @@ jobs:
       - name: Build and install
         run: |
           python -m pip install "pip>=25.1"
-          python -m pip install --verbose --group test .
+          python -m pip install --verbose --group test -C cmake.define.GPULANE_TESTING=ON .
       - name: Run the probes
         run: gpulane --json
-      - name: Run the conformance suite
-        run: python -m pytest tests/conformance --driver=system --engine=${{ matrix.engine }}
+      - name: Run the demo and the conformance suite
+        run: python tools/test_installed.py --driver=system --engine=${{ matrix.engine }}
       - name: Test the disk cache on this file system
         run: python -m pytest tests/shader/test_disk_cache_files.py
