@@ -99,7 +99,7 @@ def test_a_kernel_without_bounds_checks_gets_them(dev):
 
 
 def test_a_subgroup_matrix_must_lie_wholly_inside(dev):
-    if "llvmpipe" not in dev.adapter.name:
+    if "llvmpipe" not in dev.adapter.name or "subgroup-matrix" not in dev.features:
         pytest.skip("the matrix has lavapipe's shape")
     kernel = dev.kernel(f"""enable chromium_experimental_subgroup_matrix;
         @group(0) @binding(0) var<storage, read> given: array<i32>;
