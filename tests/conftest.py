@@ -21,7 +21,9 @@ VALIDATION = pytest.StashKey[support.Validation]()
 
 def pytest_addoption(parser):
     group = parser.getgroup("gpulane")
-    group.addoption("--engine", action="append", choices=("vulkan", "dawn", "metal"), help="test only this engine")
+    group.addoption(
+        "--engine", action="append", choices=("vulkan", "dawn", "metal"), help="test only this engine"
+    )
     group.addoption(
         "--driver",
         choices=("lavapipe", "swiftshader", "weak", "system"),

@@ -104,7 +104,9 @@ class Replay:
                 return run
         else:
             self._clock_is_broken = True
-            logger.info("The GPU's clock gave %s s for a run of %s s, so it is not used.", run.gpu_s, run.wall_s)
+            logger.info(
+                "The GPU's clock gave %s s for a run of %s s, so it is not used.", run.gpu_s, run.wall_s
+            )
         return Run(run.submit_s, run.wall_s, None)
 
     def barrier_count(self, barriers: str) -> int:

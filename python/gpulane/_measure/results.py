@@ -75,7 +75,9 @@ class Benchmark:
         return _display.table(headers, rows, right=headers[:2])
 
     def __str__(self) -> str:
-        clock = "on the GPU's clock" if self.gpu else "on the host's clock (the device has no usable timestamps)"
+        clock = (
+            "on the GPU's clock" if self.gpu else "on the host's clock (the device has no usable timestamps)"
+        )
         parts = [f"{format_seconds((self.gpu or self.wall).median_s)} {clock}"]
         parts += [f"noise {format_percent(self.noise)}"] if self.noise is not None else []
         parts += [f"{self.gb_per_s:.4g} GB/s"] if self.gb_per_s is not None else []
