@@ -99,16 +99,16 @@ std::vector<DriverStatus> statuses(const Inventory& inventory, const std::vector
 }
 
 // `outdated` is set if a change of mode has made the scanner drop some of what the report is built on.
-Report make_report(Scanner& scanner, const Patience& patience, bool& outdated) {
-  const Request& request = patience.request;
-  Scanner::Scan scan = scanner.scan(patience);
+Report make_report(Scanner& scanner, const WaitLimit& limit, bool& outdated) {
+  const Request& request = limit.request;
+  Scanner::Scan scan = scanner.scan(limit);
   const std::vector<MergedGpu>& gpus = scan.inventory->gpus;
 
   // A driver can hang in any read. The host is read while the drivers work.
   auto is_asked = [&](const MergedGpu& gpu) {
     return can_be_asked(gpu) && (!scan.fresh[gpu.meter] || request.with_load);
   };
-  Survey survey(scanner, scan.inventory, patience, request.with_load ? reading_and_load_now : reading_now,
+  Survey survey(scanner, scan.inventory, limit, request.with_load ? reading_and_load_now : reading_now,
                 is_asked);
   Report report{scan.inventory};
   report.system = read_system(request.settings.sources, request.rescan);
@@ -173,7 +173,7 @@ struct LoadReader {
 template <class Figures, class Read>
 Sample<Figures> sample(const Request& request, Read read) {
   Scanner& scanner = per_process<Scanner>();
-  Sample<Figures> result{scanner.settled(request.settings)};
+  Sample<Figures> result{scanner.cached_inventory(request.settings)};
   if (!result.inventory) {
     Request first = request;
     first.timeout_s = request.first_timeout_s;
@@ -186,15 +186,15 @@ Sample<Figures> sample(const Request& request, Read read) {
       read.host = read_host_memory(request.settings.sources);
     }
   }
-  Patience patience{request, false};
+  WaitLimit limit{request, false};
   if (std::isinf(request.timeout_s)) {
     result.figures.resize(count);
     for (size_t i = 0; i < count; ++i) {
-      if (!scanner.is_stalled(gpus[i], patience)) result.figures[i] = read(gpus[i]);
+      if (!scanner.is_stalled(gpus[i], limit)) result.figures[i] = read(gpus[i]);
     }
     return result;
   }
-  Survey survey(scanner, result.inventory, patience, read,
+  Survey survey(scanner, result.inventory, limit, read,
                 [](const MergedGpu& gpu) { return !gpu.exclusion && can_be_asked(gpu); });
   result.figures.resize(count);
   auto answers = survey.finish();
@@ -214,10 +214,10 @@ Report discover(const Request& request) {
          "isolate=True needs a Python interpreter to start, and this program has none.");
   }
   Scanner& scanner = per_process<Scanner>();
-  Patience patience{request};
+  WaitLimit limit{request};
   bool outdated = false;
-  Report report = make_report(scanner, patience, outdated);
-  if (outdated) report = make_report(scanner, patience, outdated);
+  Report report = make_report(scanner, limit, outdated);
+  if (outdated) report = make_report(scanner, limit, outdated);
   return report;
 }
 

@@ -38,7 +38,7 @@ std::shared_ptr<ScanJob> start_scan(const Probe& probe, const Sources& sources, 
 
 }  // namespace
 
-Clock::time_point Patience::deadline(Clock::time_point from) const {
+Clock::time_point WaitLimit::deadline(Clock::time_point from) const {
   std::chrono::duration<double> timeout(std::min(request.timeout_s, 1e8));
   return from + std::chrono::duration_cast<Clock::duration>(timeout);
 }
@@ -50,8 +50,8 @@ DriverStatus timed_out(const std::string& name, double timeout_s) {
       "the kernel's log, and reset the GPU or reboot."};
 }
 
-Scanner::Started Scanner::start(size_t index, const Patience& patience) {
-  const Request& request = patience.request;
+Scanner::Started Scanner::start(size_t index, const WaitLimit& limit) {
+  const Request& request = limit.request;
   const Probe& probe = probe_at(index);
   std::lock_guard lock(mutex_);
   if (slots_.empty() || sources_ != request.settings.sources) {
@@ -62,11 +62,11 @@ Scanner::Started Scanner::start(size_t index, const Patience& patience) {
   }
   Slot& slot = slots_[index];
   bool stuck = slot.isolated && is_stuck(*slot.isolated);
-  bool likely_stuck = stuck && !request.rescan &&
-                      (request.timeout_s <= slot.isolated_timeout_s || !patience.wait_for_overdue);
+  bool likely_stuck =
+      stuck && !request.rescan && (request.timeout_s <= slot.isolated_timeout_s || !limit.wait_for_overdue);
   if (request.isolate && probe.loads_library) {
     // Each call has a child of its own, which is killed at the deadline.
-    slot.isolated = start_scan(probe, sources_, Where::child, patience.deadline(patience.began));
+    slot.isolated = start_scan(probe, sources_, Where::child, limit.deadline(limit.began));
     slot.isolated_timeout_s = request.timeout_s;
     return {slot.isolated, likely_stuck};
   }
@@ -84,34 +84,34 @@ Scanner::Started Scanner::start(size_t index, const Patience& patience) {
 }
 
 std::shared_ptr<const ProbeResult> Scanner::finish(size_t index, const Started& started,
-                                                   const Patience& patience) {
+                                                   const WaitLimit& limit) {
   ScanJob& job = *started.job;
   if (started.likely_stuck) {
-    job.overdue = !job.wait_until(std::min(patience.began + kGlance, patience.deadline(patience.began)),
-                                  patience.request.poll);
+    job.overdue = !job.wait_until(std::min(limit.began + kGracePeriod, limit.deadline(limit.began)),
+                                  limit.request.poll);
   }
-  bool done = started.likely_stuck ? job.done() : patience.wait(job);
+  bool done = started.likely_stuck ? job.done() : limit.wait(job);
   if (done && !gave_up(job)) return job.result();
   return std::make_shared<const ProbeResult>(
-      ProbeResult{timed_out(probe_at(index).name, patience.request.timeout_s)});
+      ProbeResult{timed_out(probe_at(index).name, limit.request.timeout_s)});
 }
 
-Scanner::Scan Scanner::scan(const Patience& patience) {
-  const Request& request = patience.request;
+Scanner::Scan Scanner::scan(const WaitLimit& limit) {
+  const Request& request = limit.request;
   size_t count = probes().size();
   if (!request.isolate && !request.rescan) {
-    if (auto inventory = settled(request.settings)) return {inventory, std::vector<bool>(count)};
+    if (auto inventory = cached_inventory(request.settings)) return {inventory, std::vector<bool>(count)};
   }
 
   for (RecentTask& read : last_reads_) read.keep(nullptr);  // it would keep the old GPUs' handles open
   auto inventory = std::make_shared<Inventory>(Inventory{request.settings});
   std::vector<Started> started;
   std::vector<bool> fresh;
-  for (size_t i = 0; i < count; ++i) started.push_back(start(i, patience));
+  for (size_t i = 0; i < count; ++i) started.push_back(start(i, limit));
   for (size_t i = 0; i < count; ++i) {
-    fresh.push_back(!started[i].job->done() || started[i].job->started >= patience.began);
+    fresh.push_back(!started[i].job->done() || started[i].job->started >= limit.began);
   }
-  for (size_t i = 0; i < count; ++i) inventory->results.push_back(finish(i, started[i], patience));
+  for (size_t i = 0; i < count; ++i) inventory->results.push_back(finish(i, started[i], limit));
 
   {
     std::lock_guard lock(mutex_);
@@ -121,8 +121,8 @@ Scanner::Scan Scanner::scan(const Patience& patience) {
     remember(inventory->gpus, known);
   }
   if (needs_cuda_order(inventory->gpus, request.settings.visibility)) {
-    started.push_back(start(count, patience));
-    inventory->cuda_order = finish(count, started.back(), patience);
+    started.push_back(start(count, limit));
+    inventory->cuda_order = finish(count, started.back(), limit);
   }
   std::string warning =
       apply_visibility(inventory->gpus, request.settings.visibility, inventory->cuda_order.get());
@@ -143,7 +143,7 @@ Scanner::Scan Scanner::scan(const Patience& patience) {
   return {inventory, fresh};
 }
 
-std::shared_ptr<const Inventory> Scanner::settled(const Settings& settings) {
+std::shared_ptr<const Inventory> Scanner::cached_inventory(const Settings& settings) {
   std::lock_guard lock(mutex_);
   return last_ && last_->settings == settings ? last_ : nullptr;
 }
@@ -170,14 +170,13 @@ void Scanner::set_stalled(const MergedGpu& gpu, Stall stall) {
   any_stall_ = true;
 }
 
-bool Scanner::outlasts(const MergedGpu& gpu, const Patience& patience) {
+bool Scanner::still_stalled(const MergedGpu& gpu, const WaitLimit& limit) {
   std::unique_lock lock(mutex_);
   auto found = slots_[gpu.meter].stalls.find(gpu.id);
   if (found == slots_[gpu.meter].stalls.end()) return false;
   Stall stall = found->second;
   lock.unlock();
-  if (patience.wait_for_overdue)
-    stall.read->wait_until(patience.deadline(stall.since), patience.request.poll);
+  if (limit.wait_for_overdue) stall.read->wait_until(limit.deadline(stall.since), limit.request.poll);
   return !stall.read->done();
 }
 

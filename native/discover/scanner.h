@@ -11,24 +11,25 @@ namespace gpulane::discover {
 
 using ScanJob = Job<std::shared_ptr<const ProbeResult>>;
 
-// Enough for a driver that is awake and well.
-inline constexpr auto kGlance = std::chrono::milliseconds(500);
+// Long enough for a healthy driver to answer.
+inline constexpr auto kGracePeriod = std::chrono::milliseconds(500);
 
-// One call's limits on waiting.
-struct Patience {
+// How long one call may wait for the probes.
+struct WaitLimit {
   const Request& request;
   bool wait_for_overdue = true;
   Clock::time_point began = Clock::now();
 
   Clock::time_point deadline(Clock::time_point from) const;
 
-  // A job has timeout_s from its own start, so one that is stuck holds up no later call. One that starts
-  // after another has used up this call's time still gets a glance, or it would be blamed for that.
+  // Returns whether the job finished in time. Its timeout counts from its own start, so a stuck job does not
+  // delay later calls. A job that starts after another has used up this call's time gets kGracePeriod, so
+  // that it is not reported as timed out for the other's delay.
   bool wait(Task& job) const {
     if (job.overdue && !wait_for_overdue) return job.done();
     Clock::time_point until = deadline(std::min(job.started, began));
     if (!job.overdue)
-      until = std::max(deadline(began), std::min(deadline(job.started), job.started + kGlance));
+      until = std::max(deadline(began), std::min(deadline(job.started), job.started + kGracePeriod));
     if (job.wait_until(until, request.poll)) return true;
     job.overdue = true;
     return false;
@@ -43,10 +44,10 @@ class Scanner {
     std::shared_ptr<const Inventory> inventory;
     std::vector<bool> fresh;  // for each probe: its figures were read during this call
   };
-  Scan scan(const Patience& patience);
+  Scan scan(const WaitLimit& limit);
 
   // The last inventory, if scan() would give it again without waiting.
-  std::shared_ptr<const Inventory> settled(const Settings& settings);
+  std::shared_ptr<const Inventory> cached_inventory(const Settings& settings);
 
   // Makes the next scan ask this probe again, and returns whether it will. It will not while one of the
   // probe's GPUs is stalled, since the scan would stall too.
@@ -59,9 +60,9 @@ class Scanner {
   };
   void set_stalled(const MergedGpu& gpu, Stall stall);
 
-  // A caller that is more patient than the one that gave up waits for the rest of its own time.
-  bool is_stalled(const MergedGpu& gpu, const Patience& patience) {
-    return any_stall_ && outlasts(gpu, patience);
+  // If this call's timeout is longer than the time that the read has been stalled, it waits for the rest.
+  bool is_stalled(const MergedGpu& gpu, const WaitLimit& limit) {
+    return any_stall_ && still_stalled(gpu, limit);
   }
 
   RecentTask& last_read(size_t probe) { return last_reads_[probe]; }
@@ -80,9 +81,9 @@ class Scanner {
     std::shared_ptr<ScanJob> job;
     bool likely_stuck = false;
   };
-  Started start(size_t index, const Patience& patience);
-  std::shared_ptr<const ProbeResult> finish(size_t index, const Started& started, const Patience& patience);
-  bool outlasts(const MergedGpu& gpu, const Patience& patience);
+  Started start(size_t index, const WaitLimit& limit);
+  std::shared_ptr<const ProbeResult> finish(size_t index, const Started& started, const WaitLimit& limit);
+  bool still_stalled(const MergedGpu& gpu, const WaitLimit& limit);
 
   std::mutex mutex_;  // never held during a wait
   Sources sources_;

@@ -19,16 +19,16 @@ class Survey {
 
   // Starts to read the GPUs that `wanted` accepts. Each driver has a thread.
   template <class Wanted>
-  Survey(Scanner& scanner, const std::shared_ptr<const Inventory>& inventory, const Patience& patience,
+  Survey(Scanner& scanner, const std::shared_ptr<const Inventory>& inventory, const WaitLimit& limit,
          Read read, Wanted wanted)
-      : scanner_(scanner), inventory_(inventory), patience_(patience), read_(read) {
+      : scanner_(scanner), inventory_(inventory), limit_(limit), read_(read) {
     const std::vector<MergedGpu>& gpus = inventory->gpus;
     answers_.resize(gpus.size());
     for (size_t probe = 0; probe < inventory->results.size(); ++probe) {
       std::vector<size_t> places;
       for (size_t place = 0; place < gpus.size(); ++place) {
         if (gpus[place].meter != probe || !wanted(gpus[place])) continue;
-        answers_[place].stalled = scanner.is_stalled(gpus[place], patience);
+        answers_[place].stalled = scanner.is_stalled(gpus[place], limit);
         if (answers_[place].stalled) continue;
         places.reserve(gpus.size());
         places.push_back(place);
@@ -41,7 +41,7 @@ class Survey {
   std::vector<Answer> finish() {
     std::vector<std::shared_ptr<Batch>> retries;
     for (auto& batch : batches_) {
-      patience_.wait(*batch);
+      limit_.wait(*batch);
       // Those that were queued behind a stalled GPU may stall too, so each gets a thread of its own.
       for (size_t next = collect(*batch); next < batch->places.size(); ++next) {
         retries.push_back(std::make_shared<Batch>(inventory_, read_, std::vector{batch->places[next]}));
@@ -51,7 +51,7 @@ class Survey {
       if (!batch->overdue) last.keep(std::move(batch));
     }
     for (const auto& batch : retries) {
-      patience_.wait(*batch);
+      limit_.wait(*batch);
       collect(*batch);
     }
     return std::move(answers_);
@@ -93,7 +93,7 @@ class Survey {
   }
 
   std::shared_ptr<Batch> start(size_t probe, std::vector<size_t> places) {
-    auto batch = std::dynamic_pointer_cast<Batch>(scanner_.last_read(probe).take(patience_.began));
+    auto batch = std::dynamic_pointer_cast<Batch>(scanner_.last_read(probe).take(limit_.began));
     bool in_burst =
         batch && batch->inventory == inventory_ && batch->read == read_ && batch->places == places;
     if (in_burst) {
@@ -113,13 +113,13 @@ class Survey {
     if (count == batch.places.size()) return count;
     size_t place = batch.places[count];
     answers_[place].stalled = true;
-    scanner_.set_stalled(inventory_->gpus[place], {batch.shared_from_this(), patience_.began});
+    scanner_.set_stalled(inventory_->gpus[place], {batch.shared_from_this(), limit_.began});
     return count + 1;
   }
 
   Scanner& scanner_;
   const std::shared_ptr<const Inventory>& inventory_;
-  const Patience& patience_;
+  const WaitLimit& limit_;
   Read read_;
   std::vector<std::shared_ptr<Batch>> batches_;
   std::vector<Answer> answers_;

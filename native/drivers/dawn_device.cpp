@@ -207,10 +207,11 @@ DawnPtr<WGPUShaderModule> DawnDevice::module_for(const WgslProgram& program) {
     parse(program.source);
     return parse(program.without_subgroup_size);
   }
+  const std::optional<std::string>& rewritten = program.with_loop_initializers;
   try {
-    return parse(program.mended ? *program.mended : program.source);
+    return parse(rewritten ? *rewritten : program.source);
   } catch (const Error&) {
-    if (program.mended) parse(program.source);  // for a message that quotes what the caller wrote
+    if (rewritten) parse(program.source);  // for a message that quotes what the caller wrote
     throw;
   }
 }

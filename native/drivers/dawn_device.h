@@ -27,8 +27,8 @@ struct WgslProgram {
   std::vector<std::pair<std::string, double>> constants;  // by id where the override has one
   std::vector<Slot> slots;                                // by group and then binding
   uint32_t immediate_bytes = 0;
-  std::optional<std::string> mended;  // the same module, written round a fault of Tint's
-  // If it has a @subgroup_size that fits its workgroup: that size, and the mended module without it.
+  std::optional<std::string> with_loop_initializers;  // from shader::initialize_loop_variables()
+  // If it has a @subgroup_size that fits its workgroup: that size, and the rewritten module without it.
   uint32_t subgroup_size = 0;
   std::string without_subgroup_size;
 };

@@ -39,7 +39,7 @@ class Resource {
 
 enum class Memory {
   device,    // the fastest for kernels
-  input,     // likewise, but the host rewrites it before each submission that uses it
+  input,     // like device memory, but the host rewrites it before each submission that uses it
   output,    // kernels write a little to it, and it is best if the host can read that with no copy
   values,    // the host writes it; kernels read it
   upload,    // the host writes it; the GPU copies from it
@@ -114,7 +114,7 @@ struct Range {
   Buffer* buffer = nullptr;
   uint64_t offset = 0;
   uint64_t size = 0;
-  // Not 0 if Program::rebind() may put another buffer here. Ranges with different numbers change apart.
+  // The number of the graph parameter that this range belongs to, which Program::rebind() may replace, or 0.
   uint32_t parameter = 0;
   auto operator<=>(const Range&) const = default;
 };
@@ -135,11 +135,11 @@ struct Clear {  // in multiples of 4
 };
 // What comes after sees all that came before. Each program also sees all of the ones before it.
 struct Barrier {
-  bool asked = false;  // by the caller, whether or not there is a hazard
+  bool asked = false;  // true if the caller asked for it, even where there is no hazard
 };
 // A pair times the commands between them. Pairs do not nest.
 struct BeginTimer {
-  // False allows a program's only timer to time the whole program, copies included, where that is cheaper.
+  // If false, and this is the program's only timer, the engine may time the whole program, copies included.
   bool exact = true;
 };
 struct EndTimer {};
@@ -172,7 +172,7 @@ class Engine {
 
   std::string name;
   Adapter adapter;
-  bool reports_bounds = false;  // whether it can compile a Source that does
+  bool reports_bounds = false;  // whether it can compile a Source that has reports_bounds
   std::vector<Language> languages;
   uint32_t copy_alignment = 1;
   bool controls_barriers = true;      // false if the API adds its own, whatever the commands say
@@ -191,7 +191,7 @@ class Engine {
   virtual void check_wgsl(std::string_view source) = 0;
   // Called only if `languages` has MSL, which only Metal itself can reflect.
   virtual shader::Signature reflect_msl(const MslRequest&) { return {}; }
-  // `cached` is empty, or holds what an earlier process stored. What it holds afterwards is stored.
+  // `cached` is this kernel's entry in the disk cache, empty on a miss. The caller saves what is left in it.
   virtual std::unique_ptr<Pipeline> compile(std::shared_ptr<const Source> source,
                                             shader::CacheEntry& cached) = 0;
 

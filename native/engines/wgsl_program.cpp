@@ -24,10 +24,11 @@ drivers::WgslProgram wgsl_program(const Source& source) {
   }
   if (signature.immediate)
     program.immediate_bytes = static_cast<uint32_t>(round_up(signature.immediate->type->size, 4));
-  program.mended = shader::initialize_loop_variables(source.code);
+  program.with_loop_initializers = shader::initialize_loop_variables(source.code);
   if (signature.subgroup_size && signature.workgroup_size[0] % signature.subgroup_size == 0) {
     program.subgroup_size = signature.subgroup_size;
-    program.without_subgroup_size = shader::without_subgroup_size(program.mended.value_or(source.code));
+    program.without_subgroup_size =
+        shader::without_subgroup_size(program.with_loop_initializers.value_or(source.code));
   }
   return program;
 }

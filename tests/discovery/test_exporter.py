@@ -96,7 +96,7 @@ def test_a_driver_that_never_starts_holds_up_no_scrape(nvidia, machine):
     assert scrape(Collector(machine=True, timeout_s=1))["driver_up", "nvml"] == 0
 
 
-def test_a_card_that_goes_is_down_and_one_that_is_mended_comes_back(nvidia, monkeypatch):
+def test_a_card_that_goes_is_down_and_one_that_is_repaired_comes_back(nvidia, monkeypatch):
     monkeypatch.setattr("gpulane._machine_metrics._RESCAN_INTERVAL_S", 0)
     library = nvidia(Card(), Card())
     collector = Collector(machine=True, timeout_s=30)

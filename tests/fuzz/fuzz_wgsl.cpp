@@ -6,7 +6,7 @@ using namespace gpulane;
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   std::string_view source(reinterpret_cast<const char*>(data), size);
-  if (auto mended = shader::initialize_loop_variables(source)) require(mended->size() > size);
+  if (auto rewritten = shader::initialize_loop_variables(source)) require(rewritten->size() > size);
   try {
     shader::check_wgsl_limits(source);
   } catch (const Error& error) {

@@ -158,7 +158,7 @@ def test_a_saved_winner_must_pass_a_changed_check(tune):
     assert tune(sweep_of(gain=[2, 3]), expected={"y": 3 * X}).best.constants == {"gain": 3}
 
 
-def test_a_call_that_failed_can_be_mended(gpu, tune, tmp_path):
+def test_a_call_that_failed_can_be_fixed(gpu, tune, tmp_path):
     with pytest.raises(gpulane.ArgumentError, match=r"(?s)None of the 2 candidates.*'x'.*is missing"):
         tune(sweep := sweep_of(size=[8, 32]), arguments={})
     assert gpulane.tuned(gpu, sweep, store=tmp_path) is None

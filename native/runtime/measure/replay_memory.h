@@ -1,4 +1,4 @@
-// The memory of a replay: a frame of its own, and copies of whatever it must not change or must keep cold.
+// The memory that a benchmark runs on: its own frame, and copies of buffers that must stay unchanged or cold.
 #pragma once
 
 #include "runtime/graph/frame.h"
@@ -20,11 +20,11 @@ class ReplayMemory {
   ReplayMemory(const EngineUse& use, const Recipe& recipe, const RequestValues& values, Steps steps,
                std::span<const uint32_t> chosen, const Rotation& rotation, Commands& priming);
 
-  // Each turn binds the next copy of whatever rotates.
+  // The step's command for repeat number `turn`, which binds the next copy of each rotated buffer.
   engine::Command command(const Step& step, uint64_t turn) const;
 
-  // The commands that undo what the chosen steps wrote to inputs, outputs and scratch, which a real request
-  // has afresh. With `everything`, they undo the writes to device buffers too. What rotates is left as it is.
+  // Returns commands that restore inputs, outputs and scratch, so that each repeat starts as a request does.
+  // With `everything`, they restore device buffers too. The rotated copies of a cold run are never restored.
   Commands resets(bool everything) const;
 
   const Frame& frame() const { return frame_; }

@@ -9,8 +9,8 @@
 
 namespace gpulane {
 
-// It spends CPU only where that pays: while no other thread waits, and ever less often while the work
-// outlasts the polling. Safe from any thread.
+// To save CPU time, it polls only while no other thread is waiting, and backs off exponentially when the work
+// keeps taking longer than the polling. Safe from any thread.
 class Spinner {
  public:
   explicit Spinner(Clock::duration longest) : longest_(longest) {}
@@ -18,7 +18,7 @@ class Spinner {
   // Whether a wait is likely to poll.
   bool polls() const { return longest_.count() > 0 && skips_.load(std::memory_order_relaxed) == 0; }
 
-  // Polls `done` for up to `allowed`, if that is likely to pay. Returns true if it was, and else `block()`.
+  // May poll `done` for up to `allowed`. Returns true if `done` became true, and otherwise calls `block`.
   template <class Done, class Block>
   bool wait(Clock::duration allowed, Done done, Block block) {
     bool alone = ++waiters_ == 1;
@@ -31,7 +31,7 @@ class Spinner {
       auto end = Clock::now() + length;
       bool finished = done();
       while (!finished && waiters_ == 1 && Clock::now() < end) finished = done();
-      // One miss may be chance. Each further one doubles the number of waits that go without polling.
+      // One failed poll may be chance. Each further one doubles the number of waits that skip polling.
       misses_ = finished ? 0 : std::min(misses_ + 1, kMostMisses);
       skips_.store((1 << misses_) / 4, std::memory_order_relaxed);
       if (finished) return true;

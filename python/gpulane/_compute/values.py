@@ -140,7 +140,7 @@ def as_dict(mapping: object, name: str) -> dict[Any, Any]:
 
 
 def wrong_names(what: str, given: Collection[object], wanted: list[str]) -> str:
-    """The message for a request whose names are not the graph's."""
+    """Return the error message for a request that lacks one of the graph's names, or has an unknown one."""
     known = ", ".join(map(describe, wanted[:40])) or "none"
     with Reading(f"The mapping of {what}s", given):
         problems = [f"has no {what} {describe(name)}" for name in given if name not in wanted]
