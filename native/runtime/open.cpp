@@ -27,7 +27,7 @@ std::unique_ptr<engine::Engine> open_named(const Adapter& adapter, std::string_v
   if (name == "metal") return engine::open_metal(adapter);
   if (name == "vulkan") return engine::open_vulkan(adapter, debug);
   try {
-    if (name == "auto" && kVulkanPlatform) return engine::open_vulkan(adapter, debug);
+    if (name == "auto" && adapter.backend == "vulkan") return engine::open_vulkan(adapter, debug);
   } catch (const Error& error) {
     if (error.kind != ErrorKind::unsupported) throw;
     log(LogLevel::warning, concat("Using the dawn engine. ", error.what()));

@@ -1,16 +1,11 @@
 """Which indices Graph.check finds, in the code that the Vulkan engine instruments."""
 
-import sys
-
 import numpy as np
 import pytest
 
 from support import compile_glsl
 
-pytestmark = [
-    pytest.mark.skipif(sys.platform != "linux", reason="bounds need the Vulkan engine"),
-    pytest.mark.parametrize("engine", ["vulkan"], indirect=True),
-]
+pytestmark = pytest.mark.parametrize("engine", ["vulkan"], indirect=True)
 
 HEAD = """
 struct Cloud { count: u32, corners: array<vec2u, 3>, points: array<vec4u> }

@@ -77,3 +77,11 @@ def runtime_environment() -> dict[str, str]:
             say("Installing the software driver")
         call(venv.BIN / "gpulane", "software-driver", "install", env=environment, quiet=True)
     return environment
+
+
+def software_driver() -> tuple[Path, Path]:
+    """Build gpulane and install the software driver, and return its Vulkan loader and its manifest."""
+    build()
+    code = "from gpulane import _software_driver; print(*_software_driver.installed(), sep='\\n')"
+    loader, manifest = call(venv.PYTHON, "-c", code, env=runtime_environment(), quiet=True).splitlines()
+    return Path(loader), Path(manifest)

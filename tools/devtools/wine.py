@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from . import venv
-from .shell import DEV, call, once, say
+from .shell import DEV, Failure, call, once, say
 
 FOLDER = DEV / "windows"
 _PYTHON_VERSION = "3.12"
@@ -63,6 +63,24 @@ def python(requirements: list[str]) -> Path:
 def path(file: Path) -> str:
     """How a Windows program names this file."""
     return "Z:" + str(file).replace("/", "\\")
+
+
+@contextlib.contextmanager
+def with_vulkan(loader: Path, manifest: Path) -> Iterator[dict[str, str]]:
+    """The variables that give Wine this Vulkan driver. Wine reaches Vulkan only through an X server."""
+    command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-noreset", "-screen", "0", "64x64x24"]
+    folder = FOLDER / "vulkan"  # the loader alone, without the other libraries that are beside it
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    (folder / loader.name).symlink_to(loader)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            if not (display := server.stdout.readline().strip()):
+                raise Failure("Xvfb did not start")
+            libraries = os.pathsep.join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")]))
+            yield {"DISPLAY": f":{display}", "LD_LIBRARY_PATH": libraries, "VK_DRIVER_FILES": str(manifest)}
+        finally:
+            server.terminate()
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Cross-compile for Windows with MinGW, and test under Wine; arguments go to pytest."""
+"""Cross-compile for Windows, and test under Wine; arguments go to pytest, and --engine brings a driver."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ from .. import apt, project, venv, wine
 from ..shell import ROOT, call, left_out, say
 
 _COMPILER = "x86_64-w64-mingw32-gcc-posix"
-# Wine has no adapter here, so these need none.
+# These run with no adapter.
 _TESTS = [
     "tests/windows",
     "tests/cli/test_terminal_behaviour.py",
@@ -17,6 +17,8 @@ _TESTS = [
     "tests/shader/test_planner_stages.py",
     "tests/shader/test_wgsl_reflection.py",
 ]
+# These run on lavapipe, which Wine reaches through Linux's Vulkan loader.
+_ON_VULKAN = ["tests/conformance", "tests/windows/on_vulkan.py", "--engine=vulkan"]
 _BUILD_NVML = "import sys, scripted_nvml; scripted_nvml.build(sys.argv[1], compiler=sys.argv[2:])"
 
 
@@ -53,29 +55,34 @@ def _build_doubles() -> Path:
     return folder
 
 
+def _pytest(python: Path, arguments: list[str], env: dict[str, str]) -> None:
+    pytest = ["wine", python / "python.exe", "-m", "pytest", "-p", "no:cacheprovider"]
+    with wine.running() as own:
+        # Wine gives Python no usable standard streams unless they are pipes or a terminal.
+        call("bash", "-c", 'set -o pipefail; true | "$@" 2>&1 | cat', "-", *pytest, *arguments, env=own | env)
+
+
 def run(arguments: list[str]) -> None:
     if sys.platform != "linux" or os.uname().machine != "x86_64":
         left_out("the Windows checks", "they run on x86-64 Linux")
         return
-    if not (shutil.which(_COMPILER) and shutil.which("wine")):
-        apt.install(["g++-mingw-w64-x86-64-posix", "wine64", "wine"])
+    if not all(map(shutil.which, (_COMPILER, "wine", "Xvfb"))):
+        apt.install(["g++-mingw-w64-x86-64-posix", "wine64", "wine", "xvfb"])
     venv.ensure("test")
     # pip judges markers by this machine, so it misses colorama. NumPy 2 calls what Wine 8 lacks.
     packages = ["pytest", "pytest-timeout", "hypothesis", "psutil", "colorama", "numpy<2"]
     packages += ["win32more-microsoft-windows-wdk-win32metadata"]  # MinGW has no d3dkmthk.h
     python = wine.python([*venv.PROJECT["project"]["dependencies"], *packages])
     paths = {"PYTHONPATH": _build_package(python), "GPULANE_TEST_DOUBLES": _build_doubles()}
-    with wine.running() as env:
+    env = {name: wine.path(folder) for name, folder in paths.items()}
+    if not any(word.startswith("--engine") for word in arguments):
         say("Testing under Wine")
-        env |= {name: wine.path(folder) for name, folder in paths.items()}
-        pytest = ["wine", python / "python.exe", "-m", "pytest", "-p", "no:cacheprovider"]
-        # Wine gives Python no usable standard streams unless they are pipes or a terminal.
-        call(
-            "bash",
-            "-c",
-            'set -o pipefail; true | "$@" 2>&1 | cat',
-            "-",
-            *pytest,
-            *(arguments or _TESTS),
-            env=env,
-        )
+        _pytest(python, arguments or _TESTS, env)
+        if arguments:
+            return
+    say("Testing under Wine, on lavapipe")
+    env["GPULANE_TEST_PREFIX"] = (
+        ""  # Linux's glslang is of no use, so the tests of GLSL's SPIR-V are left out
+    )
+    with wine.with_vulkan(*project.software_driver()) as vulkan:
+        _pytest(python, arguments or _ON_VULKAN, env | vulkan)
