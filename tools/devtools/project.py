@@ -5,12 +5,14 @@ import shutil
 import sys
 from pathlib import Path
 
-from . import venv
+from . import conda, venv
 from .shell import DEV, IN_CI, ROOT, call, once, say
 
 BUILD = DEV / "build"
 # Every build of this checkout can share the generated headers: pass -DGPULANE_HEADER_DIR.
 HEADERS = DEV / "include"
+# Only the core's unit tests need it, and build_core_tests() installs it.
+DOCTEST_OPTION = f"-DGPULANE_DOCTEST_DIR={DEV / 'conda/doctest/include'}"
 _NATIVE_FOLDERS = ("cmake", "native", "examples/cpp", "tests/native_hooks")
 
 
@@ -35,6 +37,7 @@ def build(*groups: str) -> None:
         f"-DGPULANE_WERROR={'ON' if IN_CI else 'OFF'}",
         "-DGPULANE_TESTING=ON",
         f"-DGPULANE_HEADER_DIR={HEADERS}",
+        DOCTEST_OPTION,
         *compiler_cache_options(),
     ]
 
@@ -48,6 +51,12 @@ def build(*groups: str) -> None:
         )
 
     once("build", [venv.identity(), options, _source_state()], BUILD, make)
+
+
+def build_core_tests(folder: Path) -> None:
+    """Build the core's unit tests in a build folder that was configured with DOCTEST_OPTION."""
+    conda.prefix("doctest", ["doctest >=2.4.11"])
+    call("cmake", "--build", folder, "--target", "core_tests", env=build_environment(), quiet=True)
 
 
 def _source_state() -> list[object]:

@@ -79,10 +79,19 @@ def _build(clang: str, sanitizer: str, quick: bool) -> Path:
         "-DCMAKE_BUILD_TYPE=None",
         f"-DPython_EXECUTABLE={venv.PYTHON}",
         f"-DGPULANE_HEADER_DIR={project.HEADERS}",
+        project.DOCTEST_OPTION,
     ]
     call("cmake", "-S", _FUZZ, "-B", folder, "-GNinja", *options, env=project.build_environment(), quiet=True)
     call("cmake", "--build", folder, env=project.build_environment(), quiet=True)
     return folder
+
+
+def _test_core(sanitizer: str, folder: Path) -> None:
+    """All of this program is instrumented, so it needs none of _OPTIONS, and leaks count."""
+    project.build_core_tests(folder)
+    program = folder / "gpulane/tests/core/core_tests"
+    output = call(program, env={"TSAN_OPTIONS": "halt_on_error=1"}, quiet=True)
+    say(f"The core's unit tests under -fsanitize={sanitizer}: {output.splitlines()[-3]}")
 
 
 def _test(clang: str, sanitizer: str, folder: Path, quick: bool, env: dict[str, str]) -> None:
@@ -133,6 +142,9 @@ def run(arguments: list[str]) -> None:
     env, clang = test.environment(), _clang()
     wanted = {"address" if part == "fuzz" else part for part in parts}
     builds = {sanitizer: _build(clang, sanitizer, args.quick) for sanitizer in sorted(wanted)}
+    for sanitizer in _RUNTIMES:
+        if sanitizer in parts:
+            _test_core(sanitizer, builds[sanitizer])
     seconds = args.seconds or (10 if args.quick else 120)
     with ThreadPoolExecutor(2) as pool:
         jobs = [pool.submit(_test, clang, s, builds[s], args.quick, env) for s in _RUNTIMES if s in parts]

@@ -78,6 +78,9 @@ def run(arguments: list[str]) -> None:
         _install_pytorch()
     if not arguments or any("models" in word for word in arguments):  # and so is this
         env |= _llama_cpp()
+    if sys.platform == "linux" and (not arguments or any("tests/core" in word for word in arguments)):
+        project.build_core_tests(project.BUILD)
+        env["GPULANE_CORE_TESTS"] = str(project.BUILD / "tests/core/core_tests")
     if arguments:
         call(venv.PYTHON, "-m", "pytest", *arguments, env=env)
     else:
