@@ -47,7 +47,7 @@ Graph::Graph(std::shared_ptr<DeviceContext> context, Recipe recorded, const Grap
       gate_(gate_for(options, *device)),
       slicer_(slicer_for(options, recipe)) {
   // The scratch's id also puts requests after the graph's setup, and background requests in order.
-  Uses uses{{scratch_->id, options.background || !recipe.loops.empty()}};
+  Uses uses{{scratch_->id, options.background || !recipe.loops.empty(), /*scratch=*/true}};
   if (recipe.fixed_values) {
     uses.push_back({recipe.fixed_values->id, false});
     own_bytes_ += round_up(recipe.fixed_values->bytes, 16);
@@ -74,9 +74,8 @@ std::shared_ptr<Graph> Graph::build(std::shared_ptr<DeviceContext> device, Recip
   auto graph = std::make_shared<Graph>(device, std::move(recipe), options);
   graph->scratch_->grow(*device, graph->plan.arena_bytes);
   graph->allocate_slots();
-  auto has_kernels = [&](const EngineUse& use) { return device->scheduler->has_kernels(use); };
   // Otherwise the first request would queue behind the setup.
-  if (!options.single_use && !device->queue->use(has_kernels)) make_fence(device->scheduler, {}).run();
+  if (!options.single_use) wait_for_setup(device->scheduler);
   return graph;
 }
 

@@ -16,6 +16,7 @@ WriteJob::WriteJob(Slice target, std::span<const std::byte> data, Kind kind)
     : target_(std::move(target)), kind_(kind), next_(target_.offset), source_(data) {
   terms.uses = {{target_.storage->id, true}};
   terms.host_access = true;
+  terms.fills_new = kind == Kind::initial;
   terms.heavy = data.size() > kHostPieceBytes / 4;
 }
 
@@ -91,12 +92,15 @@ void WriteJob::copy_out(std::byte* to, uint64_t from, uint64_t bytes) {
   });
 }
 
+// Copies what is still needed of the caller's memory. Nobody will read a new buffer whose caller has left, so
+// its data is not kept.
 void WriteJob::keep_rest() {
   if (!needs_caller_) return;
   std::span<const std::byte> rest = source_.subspan(kind_ == Kind::initial ? source_.size() : copied_);
   kept_ = std::make_unique_for_overwrite<std::byte[]>(rest.size());
   std::ranges::copy(rest, kept_.get());
   source_ = {kept_.get(), rest.size()};
+  copied_ = 0;
   needs_caller_ = false;
 }
 

@@ -42,7 +42,7 @@ class WriteJob final : public Job {
 
   // with_caller_memory() covers these.
   std::span<const std::byte> source_;  // the last bytes of the data; all that may yet be needed
-  uint64_t copied_ = 0;                // of `source_`
+  uint64_t copied_ = 0;                // how many bytes of `source_` are in pieces already
   std::unique_ptr<std::byte[]> kept_;  // what `source_` is in, once that is not the caller's memory
   std::atomic<bool> needs_caller_ = true;
 };

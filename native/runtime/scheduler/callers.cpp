@@ -39,13 +39,14 @@ void Scheduler::start(const EngineUse& use, const std::shared_ptr<Job>& job, boo
 void Scheduler::drive(Lock& lock, const EngineUse& use, Job& job, std::optional<Until> waits_until) {
   std::optional<Clock::time_point> end;
   for (bool polled = false; job.stage_ < Stage::in_driver;) {
+    // The GPU may have finished some work with nobody looking. It is asked once, and only if that could help.
     bool stale = submitted_ > collected_ && !polled;
     if (stale && job.stage_ == Stage::ready && job.terms.host_access && last_conflict(job)) {
       poll_gpu(lock, use);
       polled = true;
     } else if (!take_own_step(lock, use, job, waits_until)) {
       if (!stale) return;
-      poll_gpu(lock, use);  // what is in the way may have finished, with nobody looking
+      poll_gpu(lock, use);
       polled = job.waited_ = true;
     } else if (job.begun_ && job.stage_ < Stage::in_driver) {
       Clock::time_point now = Clock::now();
@@ -138,6 +139,7 @@ void Scheduler::wait_locked(Lock& lock, const EngineUse& use, Job& job, Until un
       --sleepers_;
       --job.sleepers_;
       if (job.terms.counts_waits) queue_->accounts.add_wait(Clock::now() - began);
+      if (!progressed && !watching_) poll_gpu(lock, use);  // no worker is free to watch
     }
     if (progressed || reached(job, until)) continue;
     if (delegated_ && !workers_)
@@ -190,6 +192,12 @@ std::string_view Scheduler::obstacle_locked(const Job& job) const {
   return job.terms.gate && !job.holds_gate_ ? std::string_view(job.terms.gate->description) : "the GPU";
 }
 
+void Scheduler::forget_fence(Job& fence) noexcept {
+  if (fence.ended()) return;
+  Lock lock(*this);
+  if (fence.stage_ == Stage::in_driver) end(fence);
+}
+
 bool Scheduler::has_unsubmitted_jobs() {
   Lock lock(*this);
   return unsubmitted_ != 0;
@@ -227,6 +235,7 @@ std::vector<uint64_t> Scheduler::take_notices(const EngineUse& use, Clock::durat
     ++sleepers_;
     lock.wait(notice_arrived_, timeout);
     --sleepers_;
+    if (notices_.empty() && !watching_) poll_gpu(lock, use);  // no worker is free to watch
   }
   if (waits) queue_->accounts.add_wait(Clock::now() - began);
   std::vector<uint64_t> taken = notices_;

@@ -6,6 +6,10 @@ namespace gpulane {
 
 JobHandle::~JobHandle() {
   if (!job_ || queue().state.inherited()) return;
+  if (job_->terms.fence) {
+    scheduler_->forget_fence(*job_);
+    return;
+  }
   job_->discard_results();
   if (!job_->committed() || !job_->accepted()) withdraw();
 }
@@ -92,6 +96,13 @@ JobHandle make_fence(const std::shared_ptr<Scheduler>& scheduler, const Deadline
   std::shared_ptr<Job> fence = Scheduler::make_fence(deadline);
   fence->terms.counts_waits = counts_waits;
   return {scheduler, *scheduler, std::move(fence)};
+}
+
+void wait_for_setup(const std::shared_ptr<Scheduler>& scheduler) {
+  if (scheduler->queue().use([&](const EngineUse& use) { return scheduler->has_kernels(use); })) return;
+  std::shared_ptr<Job> fence = Scheduler::make_fence({});
+  fence->terms.setup_only = true;
+  JobHandle(scheduler, *scheduler, std::move(fence)).run();
 }
 
 }  // namespace gpulane

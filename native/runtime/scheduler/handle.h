@@ -54,4 +54,8 @@ class JobHandle {
 JobHandle make_fence(const std::shared_ptr<Scheduler>& scheduler, const Deadline& deadline,
                      bool counts_waits = true);
 
+// Waits for earlier uploads and clears. Returns early if there is a caller's kernel, or one arrives, since
+// they could be queued behind it.
+void wait_for_setup(const std::shared_ptr<Scheduler>& scheduler);
+
 }  // namespace gpulane

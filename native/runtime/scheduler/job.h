@@ -19,15 +19,17 @@ struct Terms {
   Uses uses;
   std::shared_ptr<Gate> gate;  // the job holds `weight` of it from before its first piece until it ends
   uint64_t weight = 1;
-  Deadline deadline;  // the job is not started after it
-  std::optional<Charge> charge;
-  bool background = false;      // only with a charge
-  bool fence = false;           // it has no piece, and ends once every earlier job has
-  bool counts_waits = true;     // in the accounts; a wait for it may then also poll
-  bool host_access = false;     // the host may read or write its one buffer in place
-  bool without_effect = false;  // it may be withdrawn even after it has started
-  bool heavy = false;           // preparing a piece may take a millisecond or more
-  bool slow_to_submit = false;  // likewise for submitting one
+  Deadline deadline;             // the job is not started after it
+  std::optional<Charge> charge;  // a caller's kernels have one; transfers and setup do not
+  bool background = false;       // only with a charge
+  bool fence = false;            // it has no piece, and ends once every earlier job has
+  bool setup_only = false;       // of a fence: the wait for it also ends once there is a job with a charge
+  bool fills_new = false;        // it writes a buffer that its caller gets only if the job is accepted
+  bool counts_waits = true;      // in the accounts; a wait for it may then also poll
+  bool host_access = false;      // the host may read or write its one buffer in place
+  bool without_effect = false;   // it may be withdrawn even after it has started
+  bool heavy = false;            // preparing a piece may take a millisecond or more
+  bool slow_to_submit = false;   // likewise for submitting one
 };
 
 struct Piece {
@@ -154,9 +156,11 @@ class Job : private Ordering::Ticket {
   bool delegated_ = false;  // workers take its steps; until then, only its caller does
   bool promised_ = false;   // its caller has been told that it will run
   bool begun_ = false;      // a piece of it has been submitted, or done by the host
-  bool counted_ = false, holds_gate_ = false, waited_ = false;
-  uint8_t retries_ = 0;
-  uint32_t sleepers_ = 0;
+  bool counted_ = false;    // it is in the accounts
+  bool holds_gate_ = false;
+  bool waited_ = false;               // its caller has had to wait for another job
+  uint8_t retries_ = 0;               // of its current piece
+  uint32_t sleepers_ = 0;             // threads that wait on `changed_`
   std::array<bool, 2> subscribed_{};  // by Until
   uint64_t position_ = 0;
   Serial last_serial_ = 0, resume_after_ = 0;

@@ -16,6 +16,7 @@ namespace gpulane {
 struct Use {
   uint64_t id = 0;  // from new_resource_id()
   bool write = false;
+  bool scratch = false;  // no later job reads what this one leaves there
 };
 using Uses = std::vector<Use>;
 

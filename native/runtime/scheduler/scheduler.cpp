@@ -236,7 +236,7 @@ Serial Scheduler::last_before_background() const {
 }
 
 bool Scheduler::reached(const Job& job, Until until) const {
-  if (job.failure_) return true;
+  if (job.failure_ || (job.terms.setup_only && kernels_)) return true;
   return !job.withdrawn() && (job.stage_ == Stage::ended || (until == Until::accepted && job.accepted_));
 }
 

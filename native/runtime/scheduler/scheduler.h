@@ -43,6 +43,8 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
 
   // A job that finishes when every job that came before it has ended.
   static std::shared_ptr<Job> make_fence(const Deadline& deadline);
+  // For a fence that nobody will wait for again. Else a loop of short waits would pile them up.
+  void forget_fence(Job& fence) noexcept;
   // Whether some job has yet to reach the driver, and whether some caller's kernel has yet to finish.
   bool has_unsubmitted_jobs();
   bool has_kernels(const EngineUse& use);
@@ -77,6 +79,12 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
       scheduler_.wake_threads();
       return changed.wait_for(lock_, timeout) == std::cv_status::no_timeout;
     }
+    // Whether `condition` came to hold in time.
+    template <class Condition>
+    bool wait(std::condition_variable& changed, Clock::duration timeout, Condition condition) {
+      scheduler_.wake_threads();
+      return changed.wait_for(lock_, timeout, condition);
+    }
 
    private:
     Scheduler& scheduler_;
@@ -98,10 +106,10 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   void resume(Job& job);
   void after_piece(Job& job, Piece::Next next, Serial previous);
   void leave_ordering(Job& job);
-  void end(Job& job);
-  void end_one(Job& job);
-  void end_later(Job& job);
-  void end_passed_over();
+  void end(Job& job);        // and every job that ends because of that
+  void end_one(Job& job);    // only that one
+  void end_later(Job& job);  // in the next end_passed_over()
+  void end_passed_over();    // and the fences that have come to the front
   void drop(Lock& lock, Job& job);
   void collect();
   Job* next_to_submit() const;
@@ -137,6 +145,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   Job* job_for_worker() const;
   bool needs_watcher() const;
   void run_worker() noexcept;
+  bool sleep_until_called(Lock& lock);
   bool work(Lock& lock, const EngineUse& use);
   void drop_all(Lock& lock, const Failure& failure);
 
@@ -152,19 +161,24 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   size_t kernels_ = 0;  // jobs with a charge
 
   Ordering ordering_;
-  Job* alone_ = nullptr;  // a job that found no other unsubmitted joins the ordering only if another arrives
+  // The only job that has yet to reach the driver. To save time, it joins `ordering_` only if another
+  // arrives.
+  Job* alone_ = nullptr;
   Job::List ready_, ready_heavy_, queued_, queued_background_, paused_, passed_over_;
 
   bool submitting_ = false;
   std::array<Running, Timeline::kMostSubmissions> running_;  // by serial, going round
-  Serial submitted_ = 0, collected_ = 0;
-  Serial background_serial_ = 0;  // of the last background piece
+  Serial submitted_ = 0, collected_ = 0;  // the latter has been seen to finish by collect()
+  Serial background_serial_ = 0;          // of the last background piece
   Clock::time_point background_ended_;
 
   size_t workers_ = 0, idle_workers_ = 0, heavy_steps_ = 0;
-  size_t sleepers_ = 0;        // threads that count on a worker to see the GPU finish
-  size_t queued_callers_ = 0;  // threads that wait to submit their own piece
-  bool light_step_ = false, watching_ = false, worker_called_ = false;
+  size_t sleepers_ = 0;         // threads that count on a worker to see the GPU finish
+  size_t queued_callers_ = 0;   // threads that wait to submit their own piece
+  bool light_step_ = false;     // a worker is taking a step that is not heavy
+  bool watching_ = false;       // a worker is waiting for the GPU
+  bool worker_called_ = false;  // one has been woken or started, and has yet to look for work
+  bool abandoned_ = false;      // the device is closed or lost, so nobody watches what the driver still has
   std::condition_variable work_arrived_;
 
   size_t subscriptions_ = 0;

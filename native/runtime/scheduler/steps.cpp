@@ -4,12 +4,14 @@
 namespace gpulane {
 namespace {
 
-// How often a job that must run is tried again when memory has run out, each time after the GPU has drained.
+// How often a piece that must run is tried again when memory has run out, each time after the GPU has
+// drained.
 constexpr uint8_t kMostRetries = 3;
 
-bool writes_a_buffer(const Terms& terms) {
-  return std::ranges::any_of(terms.uses, &Use::write) ||
-         (terms.shared_uses && std::ranges::any_of(*terms.shared_uses, &Use::write));
+bool writes_for_later_jobs(const Terms& terms) {
+  auto lasts = [](const Use& use) { return use.write && !use.scratch; };
+  return std::ranges::any_of(terms.uses, lasts) ||
+         (terms.shared_uses && std::ranges::any_of(*terms.shared_uses, lasts));
 }
 
 }  // namespace
@@ -73,7 +75,7 @@ void Scheduler::submit(Lock& lock, const EngineUse& use, Job& job) {
 
   const std::optional<Charge>& charge = job.terms.charge;
   if (charge) piece.submission.tag = charge->tag;
-  // The time of preparing it serves as the time of submitting it, if nothing came between.
+  // If nothing came between, submitting begins when preparing ended. That saves a reading of the clock.
   bool at_once = !job.delegated_ && unsubmitted_ == 1 && !job.waited_;
   move_to(job, Stage::submitting);
   submitting_ = true;
@@ -100,6 +102,7 @@ void Scheduler::submit(Lock& lock, const EngineUse& use, Job& job) {
   if (job.terms.background) background_serial_ = serial;
   job.piece_.reset();
   job.begun_ = true;
+  job.retries_ = 0;
   job.resume_after_ = serial;
   Serial previous = std::exchange(job.last_serial_, serial);
   job.withdrawn() ? drop(lock, job) : after_piece(job, next, previous);
@@ -113,7 +116,8 @@ void Scheduler::handle_failure(Lock& lock, Job& job, Failure failure) {
     return submitted_ > collected_ ? move_to(job, Stage::paused) : resume(job);
   }
   // Its caller may never ask, and later work would then compute from a buffer that it should have written.
-  bool corrupts = must_run && writes_a_buffer(job.terms) && failure.kind != ErrorKind::closed;
+  bool corrupts = must_run && writes_for_later_jobs(job.terms) && (job.promised_ || !job.terms.fills_new) &&
+                  failure.kind != ErrorKind::closed;
   if (failure.kind == ErrorKind::device_lost || corrupts) {
     const char* preface =
         failure.kind == ErrorKind::device_lost ? "" : "Work that had been accepted failed: ";

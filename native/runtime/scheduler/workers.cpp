@@ -1,5 +1,7 @@
 // Worker threads take the steps of delegated jobs, and one of them watches the GPU while anybody depends on
 // it. Their number does not depend on how many graphs or callers there are, and an idle device has none.
+#include <thread>
+
 #include "base/thread.h"
 #include "runtime/scheduler/scheduler.h"
 
@@ -13,6 +15,9 @@ constexpr size_t kMostHeavySteps = 2;
 constexpr size_t kMostWorkers = kMostHeavySteps + 3;
 // A worker ends once it has had nothing to do for this many of kCheckInterval.
 constexpr int kIdleIntervals = 10;
+// A wait for the GPU may run out of memory this many times in a row before the device counts as lost.
+constexpr int kMostFailedWaits = 20;
+constexpr auto kPauseAfterFailedWait = std::chrono::milliseconds(5);
 
 }  // namespace
 
@@ -24,7 +29,7 @@ Job* Scheduler::job_for_worker() const {
 }
 
 bool Scheduler::needs_watcher() const {
-  return !watching_ && submitted_ > collected_ && (delegated_ || sleepers_);
+  return !watching_ && !abandoned_ && submitted_ > collected_ && (delegated_ || sleepers_);
 }
 
 void Scheduler::wake_threads() noexcept {
@@ -46,25 +51,37 @@ void Scheduler::wake_threads() noexcept {
 
 void Scheduler::run_worker() noexcept {
   Lock lock(*this);
-  for (int idle_intervals = 0; idle_intervals < kIdleIntervals || (delegated_ && workers_ == 1);) {
+  int idle_intervals = 0, failed_waits = 0;
+  while (idle_intervals < kIdleIntervals || (delegated_ && workers_ == 1)) {
     worker_called_ = false;
     try {
       // The engine is in use only while there is work, so that an idle worker does not hold up close().
       if (queue_->use([&](const EngineUse& use) { return work(lock, use); })) idle_intervals = 0;
+      failed_waits = 0;
     } catch (const std::exception&) {
+      // A job's own failure is handled in its step. This is the device's, or that of a wait for the GPU.
       Failure failure = Failure::current();
+      if (failure.kind == ErrorKind::out_of_memory && ++failed_waits <= kMostFailedWaits) {
+        lock.without([] { std::this_thread::sleep_for(kPauseAfterFailedWait); });
+        continue;
+      }
       if (failure.kind != ErrorKind::closed)
         failure = {ErrorKind::device_lost, queue_->state.lose(failure.message).what()};
       drop_all(lock, failure);
       break;
     }
-    ++idle_workers_;
-    lock.wait(work_arrived_, kCheckInterval);
-    --idle_workers_;
-    ++idle_intervals;
-    if (worker_called_) idle_intervals = 0;
+    idle_intervals = sleep_until_called(lock) ? 0 : idle_intervals + 1;
   }
   --workers_;
+}
+
+// Returns false if kCheckInterval passes first.
+bool Scheduler::sleep_until_called(Lock& lock) {
+  ++idle_workers_;
+  // Work may have fallen due since this worker last looked, so the worker that is called may be this one.
+  bool called = lock.wait(work_arrived_, kCheckInterval, [&] { return worker_called_; });
+  --idle_workers_;
+  return called;
 }
 
 // Until there is nothing to do. Returns whether there was anything.
@@ -94,17 +111,20 @@ bool Scheduler::work(Lock& lock, const EngineUse& use) {
 
 // The device is closed or lost. Jobs that a thread is taking a step of fail in that step.
 void Scheduler::drop_all(Lock& lock, const Failure& failure) {
-  std::vector<std::shared_ptr<Job>> all;
-  for (Job* job = jobs_.back(); job; job = job->arrival_link_.previous) all.push_back(job->self_);
-  for (const std::shared_ptr<Job>& job : all) {
+  abandoned_ = true;
+  // From the back, so that no job is let through a gate only to be dropped. Each drop releases the lock, so
+  // the search starts again.
+  for (Job* job = jobs_.back(); job;) {
     bool in_step = job->stage_ == Stage::preparing || job->stage_ == Stage::submitting;
-    if (in_step || job->stage_ == Stage::ended || (job->stage_ < Stage::in_driver && !job->delegated_))
+    bool with_its_caller = job->stage_ < Stage::in_driver && !job->delegated_;
+    if (in_step || with_its_caller || job->failure_) {
+      job = job->arrival_link_.previous;
       continue;
-    if (!job->failure_) job->failure_ = failure;
+    }
+    job->failure_ = failure;
     drop(lock, *job);
+    job = jobs_.back();
   }
-  // No piece in the driver will be collected now, so nothing needs a watcher.
-  watching_ = true;
 }
 
 }  // namespace gpulane
