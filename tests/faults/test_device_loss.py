@@ -62,3 +62,12 @@ def test_work_that_was_lost_is_never_reported_done(rig):
     with pytest.raises(gpulane.DeviceLostError):
         until(pending.done)
         pending.wait()
+
+
+@scenario(engines=["vulkan"])
+def test_a_loss_that_shows_only_in_the_timelines_value(rig):
+    graph = rig.graph()
+    rig.driver.hold()
+    pending = graph.submit(request(1))
+    rig.driver.lose(silently=True)
+    assert "vkGetSemaphoreCounterValue" in str(raised(gpulane.DeviceLostError, pending.wait))

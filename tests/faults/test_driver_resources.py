@@ -52,6 +52,22 @@ def test_a_discrete_gpus_memory(rig):
 
 
 @scenario(discrete=True, engines=["vulkan"])
+def test_only_small_inputs_go_in_the_window_of_mappable_video_memory(rig):
+    def in_window():
+        return rig.driver.counts()["bytes of type 3"]
+
+    rec, large = rig.dev.recorder(), np.arange(MIB, dtype=np.uint32)
+    rec.copy(rec.input("x", large.shape, large.dtype), rec.output("y", large.shape, large.dtype))
+    graph, buffer = rec.build(), rig.dev.upload(X)
+    assert np.array_equal(graph.run({"x": large})["y"], large) and np.array_equal(buffer.read(), X)
+    assert in_window() == 0
+
+    small = rig.graph()
+    check(small.run(request(1)), 1)
+    assert in_window() > 0
+
+
+@scenario(discrete=True, engines=["vulkan"])
 def test_small_buffers_share_allocations(rig):
     add, buffers = rig.dev.kernel(ADD), [rig.dev.upload(X + i) for i in range(500)]
     rig.dev.run(add, {"x": buffers[499], "y": buffers[0], "k": 1}, threads=X.size)

@@ -3,14 +3,16 @@
 import asyncio
 import faulthandler
 import os
+import platform
 import sys
 import time
 
 import numpy as np
 import pytest
-from scenario import ADD, X, check, in_thread, raised, request, scenario, until
+from scenario import ADD, X, check, driver_variables, in_thread, raised, request, scenario, until
 
 import gpulane
+from support import run_python
 
 SPIN = """
 @group(0) @binding(0) var<storage, read_write> y: array<u32>;
@@ -101,3 +103,19 @@ def test_a_forked_child_is_told_and_the_parent_goes_on(rig):
     rig.driver.release()
     for k, outputs in enumerate([pending.wait(), *(waiter.result() for waiter in waiters)], 1):
         check(outputs, k)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc lets exit handlers be skipped")
+def test_a_forked_child_skips_the_exit_handlers_that_came_before_the_device(engine, tmp_path_factory):
+    """Mesa's own handler crashes only now and then, so one that always does stands in for it."""
+    code = """
+        import ctypes, os, sys, gpulane
+        libc = ctypes.CDLL("libc.so.6")
+        libc.on_exit(libc.abort, None)
+        dev = gpulane.Device(adapter=0, engine=sys.argv[1])
+        if not (child := os.fork()):
+            sys.exit(7)
+        os._exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    env = driver_variables(tmp_path_factory.getbasetemp())
+    assert run_python(code, engine, env=env, check=False).returncode == 7

@@ -47,6 +47,7 @@ struct State {
   uint64_t budget = UINT64_MAX;
   uint64_t held_by_others = 0;
   bool holding = false;
+  bool hides_loss = false;
   std::vector<Submission> held;
   std::string failing;  // the start of a name
   int64_t skip = 0, failures = 0;
@@ -132,6 +133,18 @@ VkResult queue_submit(VkQueue queue, uint32_t batches, const VkSubmitInfo* info,
                  [&] { return state.holding ? state.held.push_back(work), VK_SUCCESS : send(work); });
 }
 
+bool is_lost_in_silence(VkDevice device) {
+  Lock lock(state.mutex);
+  return state.hides_loss && is_lost(device);
+}
+
+VkResult counter_value(VkDevice device, VkSemaphore semaphore, uint64_t* value) {
+  count("polls");
+  if (!is_lost(device)) return REAL(vkGetSemaphoreCounterValue)(device, semaphore, value);
+  *value = UINT64_MAX;
+  return is_lost_in_silence(device) ? VK_SUCCESS : VK_ERROR_DEVICE_LOST;
+}
+
 // In slices, so that a loss ends it.
 template <class Wait>
 VkResult wait_for(VkDevice device, uint64_t timeout, Wait wait) {
@@ -143,7 +156,7 @@ VkResult wait_for(VkDevice device, uint64_t timeout, Wait wait) {
     timeout -= slice;
   } while (result == VK_TIMEOUT && timeout);
   count("waiters", -1);
-  return result;
+  return is_lost_in_silence(device) ? VK_SUCCESS : result;
 }
 
 VkResult wait_idle(VkDevice device) {
@@ -287,7 +300,7 @@ const auto& kHooks = *new std::map<std::string, PFN_vkVoidFunction>{
     FALLIBLE(vkCreateComputePipelines), DESTROY(vkDestroyPipeline), FALLIBLE(vkCreateDevice),
     FALLIBLE(vkAllocateCommandBuffers), FALLIBLE(vkAllocateDescriptorSets), FALLIBLE(vkBindBufferMemory),
     FALLIBLE(vkBeginCommandBuffer),
-    UNLESS_LOST(vkGetSemaphoreCounterValue), UNLESS_LOST(vkGetFenceStatus),
+    HOOK(vkGetSemaphoreCounterValue, counter_value), UNLESS_LOST(vkGetFenceStatus),
     THEN(vkGetPhysicalDeviceProperties, present_device(*out)),
     THEN(vkGetPhysicalDeviceProperties2, present_device(out->properties)),
     THEN(vkGetPhysicalDeviceMemoryProperties, present_memory(*out)),
@@ -383,8 +396,9 @@ EXPORT void faulty_hold(bool holding) {
 }
 
 // Loses every open device. Held work never runs.
-EXPORT void faulty_lose() {
+EXPORT void faulty_lose(bool silently) {
   Lock lock(state.mutex);
+  state.hides_loss = silently;
   state.held.clear();
   for (auto [queue, device] : state.queues) {
     REAL(vkDeviceWaitIdle)(device);

@@ -77,9 +77,12 @@ class FaultyDriver:
     def release(self):
         self._library.faulty_hold(False)
 
-    def lose(self):
-        """Lose every open device, with whatever is held."""
-        self._library.faulty_lose()
+    def lose(self, silently=False):
+        """Lose every open device, with whatever is held.
+
+        With `silently`, waits succeed, and the only sign is that each timeline has the largest value.
+        """
+        self._library.faulty_lose(silently)
 
     def counts(self):
         """Successful calls, by name; "failures" injected; submissions "held"; "waiters"; "polls"; "bytes"."""
