@@ -235,17 +235,14 @@ TEST_CASE("a slice that could not be recorded is cut again") {
   WAIT_UNTIL(rig.gpu.recording.failures_left() == 0);
   advance_clock(20 * each);  // twice as slow as before, so the second slice is cut shorter this time
   rig.gpu.finish();
-  // Had the first cut been kept, these times would be put down to its ten commands.
-  for (size_t left = 10; left > 0;) {
-    size_t copies = rig.gpu.transfers_in_oldest();
-    CHECK(copies < 10);
-    advance_clock(copies * each);
+  // Had the first cut been kept, each of these times would be put down to the wrong commands.
+  for (int slowness : {1, 4}) {
+    REQUIRE(rig.gpu.transfers_in_oldest() == 5);
+    advance_clock(5 * slowness * each);
     rig.gpu.finish();
-    left -= copies;
   }
   CHECK(echo.answers());
-  std::vector<size_t> next = slices_of(rig, *graph, 20, each);
-  CHECK(next == std::vector<size_t>{5, 5, 10});
+  CHECK(slices_of(rig, *graph, 20, each) == std::vector<size_t>{5, 5, 6, 2, 2});
 }
 
 TEST_CASE("a background request that fails part of the way, and writes only scratch, fails alone") {
