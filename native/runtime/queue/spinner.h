@@ -15,25 +15,24 @@ class Spinner {
  public:
   explicit Spinner(Clock::duration longest) : longest_(longest) {}
 
-  // Whether a wait is likely to poll.
-  bool polls() const { return longest_.count() > 0 && skips_.load(std::memory_order_relaxed) == 0; }
-
   // May poll `done` for up to `allowed`. Returns true if `done` became true, and otherwise calls `block`.
   template <class Done, class Block>
   bool wait(Clock::duration allowed, Done done, Block block) {
     bool alone = ++waiters_ == 1;
     OnExit leave{[&] { --waiters_; }};
     if (auto length = std::min(longest_, allowed); alone && length.count() > 0) {
-      if (int skips = skips_.load(std::memory_order_relaxed); skips > 0) {
-        skips_.store(skips - 1, std::memory_order_relaxed);
+      if (skips_ > 0) {
+        --skips_;
         return block();
       }
-      auto end = Clock::now() + length;
       bool finished = done();
-      while (!finished && waiters_ == 1 && Clock::now() < end) finished = done();
+      if (!finished) {
+        for (auto end = Clock::now() + length; !finished && waiters_ == 1 && Clock::now() < end;)
+          finished = done();
+      }
       // One failed poll may be chance. Each further one doubles the number of waits that skip polling.
       misses_ = finished ? 0 : std::min(misses_ + 1, kMostMisses);
-      skips_.store((1 << misses_) / 4, std::memory_order_relaxed);
+      skips_ = (1 << misses_) / 4;
       if (finished) return true;
     }
     return block();
@@ -44,9 +43,7 @@ class Spinner {
 
   const Clock::duration longest_;
   std::atomic<int> waiters_ = 0;
-  // Only the thread that found no other waiting changes these.
-  int misses_ = 0;
-  std::atomic<int> skips_ = 0;
+  int misses_ = 0, skips_ = 0;  // only for the thread that found no other waiting
 };
 
 }  // namespace gpulane

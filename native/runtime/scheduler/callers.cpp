@@ -159,7 +159,6 @@ bool Scheduler::wait_for_gpu(Lock& lock, const EngineUse& use, const Job& job, S
   bool finished = lock.without([&] {
     Timeline& timeline = queue_->timeline;
     if (!job.terms.counts_waits) return timeline.wait(use, serial, timeout);
-    if (may_spin && spinner_.polls() && timeline.wait(use, serial, {})) return true;  // no wait to count
     Clock::time_point began = Clock::now();
     OnExit count{[&] { queue_->accounts.add_wait(Clock::now() - began); }};
     return spinner_.wait(
