@@ -9,7 +9,8 @@ namespace gpulane::bindings {
 template <class T>
 class InlineArray {
  public:
-  explicit InlineArray(size_t size) : items_(size > kInline ? std::allocator<T>().allocate(size) : inline_, size) {
+  explicit InlineArray(size_t size)
+      : items_(size > kInline ? std::allocator<T>().allocate(size) : inline_, size) {
     std::uninitialized_default_construct(items_.begin(), items_.end());
   }
   InlineArray(const InlineArray&) = delete;

@@ -76,7 +76,6 @@ def body(*shape):
 BOUND_AS_IT_IS = {
     "padded rows": (VEC3, counting(3, 4), [5], ""),
     "flat, and only padding fits": (VEC3, counting(8), [5], ""),
-    "big-endian": (VEC3, counting(3, 4, dtype=">f4"), [5], ""),
     "padded matrices": ((["array<mat3x3f>"], ["x[1][0].x"]), counting(3, 12), [13], ""),
     "a padded matrix in a struct": (BODY, body(3, 4), [11, 50], ""),
     "a flat matrix in a struct": (BODY, body(12), [11, 50], ""),

@@ -1,6 +1,7 @@
 """Arrays go to the device and come back unchanged, whatever their type, length and stride."""
 
 import array
+import re
 
 import numpy as np
 import pytest
@@ -67,7 +68,10 @@ def test_byte_order_is_no_part_of_a_value(dev, dtype):
     assert big.tobytes() != little.tobytes()
     written, rec = dev.zeros(5, big.dtype), dev.recorder()
     written.write(big)
-    for buffer in (dev.upload(big), written):
+    with pytest.raises(ArgumentError, match="big-endian") as caught:
+        dev.upload(big)
+    remedy = re.search(r"array\.astype\(.*\)", str(caught.value))[0]
+    for buffer in (dev.upload(eval(remedy, {"array": big})), written):
         assert (buffer.dtype, buffer.read().tobytes()) == (little.dtype, little.tobytes())
     assert rec.input("x", 5, big.dtype).dtype == little.dtype
     with pytest.raises(ArgumentError, match="out has the dtype"):
@@ -95,7 +99,7 @@ def test_buffer_protocol_and_dlpack(dev):
 
 @pytest.mark.parametrize(
     "bad",
-    [None, 3, "text", [1.0], np.array([object()]), np.array(["a"]), np.zeros(1, "M8[s]")],
+    [None, 3, "text", [1.0], np.array([object()]), np.zeros(2, ">f4"), np.array(["a"]), np.zeros(1, "M8[s]")],
 )
 def test_upload_refuses_what_is_not_an_array_of_numbers(dev, bad):
     with pytest.raises(ArgumentError):

@@ -44,8 +44,11 @@ def _sharing_memory(given: Any, name: str) -> NDArray[Any]:
             raise refuse(name, given, f"{expected} ({error})") from None
 
 
-def as_array(given: Any, name: str) -> NDArray[Any]:
-    """The numbers of `given` as an ndarray. They are copied only if their bytes must be swapped."""
+def as_array(given: Any, name: str, *, swap: bool = True) -> NDArray[Any]:
+    """The numbers of `given` as an ndarray. They are copied only if their bytes must be swapped.
+
+    Without `swap`, an array that would need that is refused.
+    """
     array = _sharing_memory(given, name)
     if array.dtype.isbuiltin == 1 and type(given) is np.ndarray:
         return array
@@ -55,7 +58,14 @@ def as_array(given: Any, name: str) -> NDArray[Any]:
                 f"{name} has masked values, and a device has no masks. Choose their value with filled(value)."
             )
         native = _little_endian(array.dtype)
-        return array if native == array.dtype else _copy(array, native)
+        if native == array.dtype:
+            return array
+        if not swap:
+            raise ArgumentError(
+                f"{name} is big-endian, but a buffer has its array's dtype and a device is little-endian. "
+                "Convert it with array.astype(array.dtype.newbyteorder('=')), which keeps its values."
+            )
+        return _copy(array, native)
 
 
 def _little_endian(dtype: DType) -> DType:

@@ -215,7 +215,7 @@ class Device:
         if shareable is not False and values.flag("shareable", shareable):
             sharing.check_support(self._core)
             upload = self._core.upload_shareable
-        source = arrays.as_array(array, "The array to upload")
+        source = arrays.as_array(array, "The array to upload", swap=False)
         arrays.item_type(source.dtype)
         self._core.check_buffer_size(source.nbytes)
         return Buffer(self, upload(arrays.contiguous(source)), source.shape, source.dtype)
