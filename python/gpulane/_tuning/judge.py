@@ -61,7 +61,7 @@ class Judge:
         except OutOfMemoryError as error:
             return Trial(candidate, "skipped", str(error), resources=resources)
         times = result.gpu if result.gpu and self._clock == "gpu" else result.wall
-        return Trial(candidate, "ok", None, times.median_s, times.noise, resources)
+        return Trial(candidate, "ok", None, times.median_s, result.noise, resources)
 
     def _fault(self, candidate: Candidate, attempt: Attempt) -> str | None:
         if self._expected is None:
