@@ -157,11 +157,11 @@ class Instrumenter {
       bool sized = op == kTypeArray || op == kTypeVector || op == kTypeMatrix;
       if (!sized && (op != kTypeRuntimeArray || !pointer.length)) break;
       uint32_t length = !sized ? pointer.length : op == kTypeArray ? as_u32(type[3]) : e_.constant(type[3]);
-      std::optional<uint32_t> count = !sized ? std::nullopt : op == kTypeArray ? literal(type[3]) : type[3];
+      uint32_t known_count = !sized ? 0 : op == kTypeArray ? literal(type[3]).value_or(0) : type[3];
       Index index = index_of(id, length);
       pointer.element = index;
       type = e_.type(type[2]);
-      if (count && literal(id).value_or(UINT32_MAX) < *count) continue;
+      if (literal(id).value_or(UINT32_MAX) < known_count) continue;
       pointer.indices.push_back(index);
       if (robust_ && !sized) continue;
       words[at] = clamped(index);
