@@ -1,5 +1,6 @@
 #include "drivers/dawn_device.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -87,9 +88,10 @@ DawnDevice::DawnDevice(const Adapter& wanted, bool exact, std::span<const char* 
   adapter_.uuid = wanted.uuid;
   adapter_.pci_address = wanted.pci_address;
   adapter_.fixed_subgroup_size = wanted.fixed_subgroup_size;
-  // Dawn has no word for whether the hardware has it. It sorts before every other feature.
-  if (wanted.has("integer-dot-product"))
-    adapter_.features.insert(adapter_.features.begin(), "integer-dot-product");
+  if (wanted.has("integer-dot-product")) {  // Dawn has no word for whether the hardware has it
+    adapter_.features.emplace_back("integer-dot-product");
+    std::ranges::sort(adapter_.features);
+  }
   found.features.push_back(static_cast<WGPUFeatureName>(WGPUFeatureName_ImplicitDeviceSynchronization));
   WGPULimits limits{};
   wgpu.AdapterGetLimits(found.handle.get(), &limits);
