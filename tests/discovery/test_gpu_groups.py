@@ -254,6 +254,11 @@ def test_a_runner_asks_for_architectures_and_a_driver(nvidia, machine, needs, ve
         assert not Runner(**needs).accepts(replace(gpu, architecture=None, driver_version=None))
 
 
+def test_a_runner_given_something_other_than_a_gpu():
+    with pytest.raises(gpulane.ArgumentError, match="given 3; expected one of discover"):
+        Runner().accepts(3)
+
+
 @pytest.mark.parametrize("version", [550.1, "r550", "", "5..1", True, -1])
 def test_a_wrong_driver_version(version):
     with pytest.raises(gpulane.ArgumentError, match="min_driver_version"):

@@ -56,7 +56,13 @@ class Runner:
         )
 
     def accepts(self, gpu: GpuInfo) -> bool:
-        """Return whether this runner can use `gpu`. It raises nothing, even if fields are unknown."""
+        """Return whether this runner can use `gpu`.
+
+        Raises:
+            ArgumentError: `gpu` does not describe a GPU.
+        """
+        if not hasattr(gpu, "capabilities"):
+            raise ArgumentError(f"Runner.accepts was given {gpu!r:.80}; expected one of discover().gpus.")
         return self._objection(gpu) is None
 
     def _objection(self, gpu: GpuInfo) -> str | None:
