@@ -101,7 +101,7 @@ def test_it_passes_on_every_engine():
 
 def test_a_failure_is_that_checks_alone(at_start, tmp_path):
     options = [*only("crashes", "closes", "wrong", "rare", "right"), f"--engine={ENGINES[0]}"]
-    file = tmp_path / "report.json"
+    file = tmp_path / "a new folder" / "report.json"
     result = run_gpulane("selftest", *options, "--output", file, env=at_start(PLANTED), check=False)
     report = json.loads(file.read_text())
     assert (result.returncode, report["ok"]) == (1, False)

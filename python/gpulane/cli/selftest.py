@@ -53,6 +53,7 @@ def register(commands: Commands) -> None:
 def _run(args: argparse.Namespace) -> int:
     import json
 
+    from .._files import replacing
     from .._selftest import runner
 
     with console(stderr=True).status("") as spinner:
@@ -70,7 +71,8 @@ def _run(args: argparse.Namespace) -> int:
         if args.json:
             print_json(document)
         if args.output:
-            args.output.write_text(json.dumps(document, indent=2) + "\n")
+            with replacing(args.output) as file:
+                file.write(json.dumps(document, indent=2).encode() + b"\n")
     return 0 if report.ok else 1
 
 
