@@ -57,10 +57,10 @@ def debian_mirror() -> str | None:
     return mirrors[0] if mirrors else None
 
 
-class Backports:
-    """The backports of a Debian release that need not be the machine's. Downloads go to `scratch`."""
+class Release:
+    """A Debian release with its backports, which need not be the machine's. Downloads go to `scratch`."""
 
-    def __init__(self, release: str, scratch: Path) -> None:
+    def __init__(self, release: str, architecture: str, scratch: Path, *, prefer_backports: bool) -> None:
         self._scratch = scratch
         origin = f"[signed-by={_KEYRING}] {debian_mirror()} {release}"
         sources = [f"deb {origin} main", f"deb {origin}-backports main", f"deb-src {origin}-backports main"]
@@ -71,9 +71,13 @@ class Backports:
             f"-oDir::Etc::SourceList={scratch / 'sources.list'}",
             f"-oDir::Etc::SourceParts={os.devnull}",
             f"-oDir::State::Status={scratch / 'status'}",
+            f"-oAPT::Architecture={architecture}",
+            f"-oAPT::Architectures={architecture}",
         ]
         self._get("update", "--error-on=any")
-        self._options += [f"--target-release={release}-backports", "--download-only"]
+        self._options.append("--download-only")
+        if prefer_backports:
+            self._options.append(f"--target-release={release}-backports")
 
     def unpack_with_dependencies(self, packages: list[str], folder: Path) -> None:
         self._get("install", "--yes", "--no-install-recommends", *packages)

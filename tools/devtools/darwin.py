@@ -82,7 +82,8 @@ def in_parallel(commands: list[list[object]], env: dict[str, str] | None = None)
             raise Failure(f"{count} of {len(commands)} commands failed")
 
 
-def _compile_commands(python: Path, headers: Path) -> dict[Path, list[str]]:
+def compile_commands(python: Path, headers: Path) -> dict[Path, list[str]]:
+    """Each source file of the extension on macOS, nanobind's included, with its compiler and options."""
     build = FOLDER / "darwin"
     call(
         *("cmake", "-S", ROOT, "-B", build, "-G", "Ninja", "-DCMAKE_SYSTEM_NAME=Darwin"),
@@ -96,16 +97,13 @@ def _compile_commands(python: Path, headers: Path) -> dict[Path, list[str]]:
     )
     entries = json.loads((build / "compile_commands.json").read_text(encoding="utf-8"))
     commands = {Path(entry["file"]): shlex.split(entry["command"]) for entry in entries}
-    return {
-        path: words[: words.index("-o")]
-        for path, words in commands.items()
-        if ROOT / "native" in path.parents
-    }
+    return {path: words[: words.index("-o")] for path, words in commands.items()}
 
 
 def type_check(python: Path, headers: Path) -> None:
     """Check every file that macOS compiles."""
-    commands = _compile_commands(python, headers)
+    everything = compile_commands(python, headers)
+    commands = {path: words for path, words in everything.items() if ROOT / "native" in path.parents}
     if forgotten := set((ROOT / "native").rglob("*.mm")) - set(commands):
         raise Failure(f"CMake does not build {', '.join(map(str, sorted(forgotten)))} on macOS")
     library = apt.unpack("libc++", ["libc++-19-dev"]) / "usr/lib/llvm-19/include/c++/v1"

@@ -59,7 +59,7 @@ def unpacked() -> Path:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            backports = apt.Backports(_RELEASE, Path(scratch))
+            backports = apt.Release(_RELEASE, "amd64", Path(scratch), prefer_backports=True)
             backports.unpack_with_dependencies(_PACKAGES, folder)
             source = backports.source("mesa")
             shutil.copytree(source / "include/drm-uapi", folder / HEADERS / "drm-uapi")

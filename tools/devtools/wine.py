@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import venv
+from . import cross, venv
 from .shell import DEV, Failure, call, once, say
 
 FOLDER = DEV / "windows"
@@ -48,12 +48,7 @@ def python(requirements: list[str]) -> Path:
         call(venv.PYTHON, "-c", _INSTALL_PYTHON, folder, _PYTHON_VERSION, quiet=True)
         shutil.rmtree(folder / ".downloads")
         (folder / "DLLs/_wmi.pyd").unlink()  # it crashes Wine 8, and `platform` does without it
-        call(
-            *(venv.PYTHON, "-m", "pip", "install", "--target", folder / "Lib/site-packages", "--no-compile"),
-            *("--platform=win_amd64", f"--python-version={_PYTHON_VERSION}", "--only-binary=:all:"),
-            *requirements,
-            quiet=True,
-        )
+        cross.install_wheels(requirements, folder / "Lib/site-packages", ["win_amd64"], _PYTHON_VERSION)
 
     venv.ensure()
     once("windows-python", [_PYTHON_VERSION, requirements], folder, make)

@@ -5,7 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from .. import apt, project, venv, wine
+from .. import apt, cross, project, venv, wine
 from ..shell import ROOT, call, left_out, say
 
 _COMPILER = "x86_64-w64-mingw32-gcc-posix"
@@ -24,24 +24,13 @@ _BUILD_NVML = "import sys, scripted_nvml; scripted_nvml.build(sys.argv[1], compi
 
 def _build_package(python: Path) -> Path:
     """A folder with the whole gpulane package for Windows."""
-    build, site = wine.FOLDER / "build", wine.FOLDER / "site"
-    env = project.build_environment()
-    say("Cross-compiling gpulane")
-    call(
-        *(venv.BIN / "cmake", "-S", ROOT, "-B", build, "-G", "Ninja", "-DCMAKE_BUILD_TYPE=None"),
+    return cross.build_package(
+        wine.FOLDER,
         f"-DCMAKE_TOOLCHAIN_FILE={ROOT / 'tests/windows/cmake/mingw.cmake'}",
+        f"-DPython_ROOT_DIR={python}",
         # -pedantic-errors refuses the extensions of GCC, which MSVC lacks.
         "-DCMAKE_CXX_FLAGS=-O0 -pedantic-errors",
-        *("-DGPULANE_WERROR=ON", "-DGPULANE_TESTING=ON", f"-DGPULANE_HEADER_DIR={project.HEADERS}"),
-        *(f"-DPython_EXECUTABLE={venv.PYTHON}", f"-DPython_ROOT_DIR={python}"),
-        env=env,
-        quiet=True,
     )
-    call(venv.BIN / "cmake", "--build", build, "--", "-k0", "--quiet", env=env, quiet=True)
-    shutil.rmtree(site, ignore_errors=True)
-    shutil.copytree(ROOT / "python", site, ignore=shutil.ignore_patterns("*.so", "__pycache__"))
-    call(venv.BIN / "cmake", "--install", build, "--prefix", site, quiet=True)
-    return site
 
 
 def _build_doubles() -> Path:
@@ -81,8 +70,7 @@ def run(arguments: list[str]) -> None:
         if arguments:
             return
     say("Testing under Wine, on lavapipe")
-    env["GPULANE_TEST_PREFIX"] = (
-        ""  # Linux's glslang is of no use, so the tests of GLSL's SPIR-V are left out
-    )
+    # Linux's glslang is of no use, so the tests of GLSL's SPIR-V are left out.
+    env["GPULANE_TEST_PREFIX"] = ""
     with wine.with_vulkan(*project.software_driver()) as vulkan:
         _pytest(python, arguments or _ON_VULKAN, env | vulkan)
