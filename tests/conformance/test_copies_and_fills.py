@@ -107,12 +107,21 @@ def test_wrong_copies_are_refused(dev):
 
 def test_they_are_planned_by_byte_range(dev):
     rec = dev.recorder()
-    y = rec.output("y", 128, np.uint32)
-    for i in range(4):
-        rec.fill(y[4 * i : 4 * i + 4], i + 1)
-    rec.dispatch(dev.kernel(INCREMENT), {"y": y[64:]}, threads=64)
+    y = rec.output("y", 192, np.uint32)
+    for i in range(2):
+        rec.fill(y[64 * i : 64 * i + 64], i + 1)
+    rec.dispatch(dev.kernel(INCREMENT), {"y": y[128:]}, threads=64)
     assert rec.build().barrier_count == 0
-    rec.copy(y[64:66], y[3:5])
+    rec.copy(y[128:130], y[63:65])
     graph = rec.build()
     assert (graph.barrier_count, graph.dispatch_count, graph.labels) == (1, 1, ("main",))
-    assert graph.run()["y"][:9].tolist() == [1, 1, 1, 1, 1, 2, 2, 2, 3]
+    assert graph.run()["y"][62:66].tolist() == [1, 1, 1, 2]
+
+
+def test_the_pieces_of_a_large_fill_need_no_barriers(dev):
+    rec, buffer = dev.recorder(), dev.zeros(20 * 2**20, np.uint8)
+    rec.fill(buffer[5:], 7)
+    graph = rec.build()
+    graph.run()
+    assert graph.barrier_count == 0
+    assert np.bincount(buffer.read())[[0, 7]].tolist() == [5, len(buffer) - 5]

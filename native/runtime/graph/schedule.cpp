@@ -33,7 +33,8 @@ std::vector<bool> steps_to_delay(std::span<const RecordedStep> steps, const Port
 std::vector<uint32_t> stages_by_hazard(std::span<const RecordedStep> steps, const Ports& ports) {
   std::vector<Access> accesses;
   for (uint32_t i = 0; i < steps.size(); ++i) {
-    steps[i].for_each_access([&](const Slice& slice, bool write) {
+    // Vulkan's validation layer takes a kernel to use all that it binds, and would report a finer plan.
+    steps[i].for_each_bound_range([&](const Slice& slice, bool write) {
       accesses.push_back({i, slice.memory(), slice.offset, slice.end(), write});
     });
   }

@@ -133,9 +133,11 @@ bool ByteOperation::is_near() const {
 
 std::vector<Step> ByteOperation::steps(Placer& placer) const {
   std::vector<Step> steps;
+  // Pieces meet where a binding can start, so that no two bind the same word of the target.
+  uint64_t alignment = kernel_ ? queue_.adapter.limits.storage_alignment_bytes : 4;
   for (uint64_t done = 0, bytes = 0; done < to_.bytes; done += bytes) {
     uint64_t at = to_.offset + done;
-    bytes = std::min(round_down(at, 4) + queue_.piece_bytes, to_.end()) - at;  // no two pieces share a word
+    bytes = std::min(round_down(at, alignment) + queue_.piece_bytes, to_.end()) - at;
     uint64_t whole = round_up(bytes, from_ ? queue_.copy_alignment : 4);
     if (kernel_) {
       steps.push_back(kernel_step(placer, done, bytes));

@@ -38,7 +38,8 @@ struct Step {
   std::vector<std::byte> immediate;
   std::array<uint32_t, 3> workgroups{};
   Slice indirect;  // if there is one, three u32 there replace `workgroups`
-  // For a kernel of our own, which binds more than it uses: all that it reads and all that it writes.
+  // For a kernel of our own, which binds more than it uses: all that it reads and all that it writes. It
+  // writes through its second binding alone.
   std::optional<std::array<Slice, 2>> exactly;
 
   bool runs_nothing() const { return kernel && !indirect && std::ranges::count(workgroups, 0u); }
@@ -46,12 +47,21 @@ struct Step {
     return kernel ? kernel->signature().bindings[index].writable : index + 1 == bindings.size();
   }
 
+  // Calls `visit(slice, write)` for the bytes that it binds.
+  template <class Visit>
+  void for_each_bound_range(Visit visit) const {
+    if (runs_nothing()) return;
+    for (size_t i = 0; i < bindings.size(); ++i) visit(bindings[i], exactly ? i == 1 : binds_writable(i));
+    if (indirect) visit(indirect, false);
+  }
+
   // Calls `visit(slice, write)` for the bytes that it uses.
   template <class Visit>
   void for_each_access(Visit visit) const {
+    if (!exactly) return for_each_bound_range(visit);
     if (runs_nothing()) return;
-    for (size_t i = 0; i < (exactly ? 2 : bindings.size()); ++i)
-      exactly ? visit((*exactly)[i], i == 1) : visit(bindings[i], binds_writable(i));
+    visit((*exactly)[0], false);
+    visit((*exactly)[1], true);
     if (indirect) visit(indirect, false);
   }
 };
