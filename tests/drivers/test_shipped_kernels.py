@@ -98,4 +98,6 @@ def test_the_kernels_of_the_ceiling(dev):
 @pytest.mark.parametrize("entry", ["normalise", "dense", "softmax"])
 def test_the_kernels_of_the_demo(dev, entry):
     kernel = dev.kernel((Path(gpulane.__file__).parent / "cli/demo.wgsl").read_text(), entry=entry)
-    dev.run(kernel, {one.name: dev.zeros(64, "f4") for one in kernel.bindings if one.used}, workgroups=1)
+    names = [one.name for one in kernel.bindings if one.used]
+    arguments = {name: 1.0 if name == "temperature" else dev.zeros(64, "f4") for name in names}
+    dev.run(kernel, arguments, workgroups=1)
