@@ -40,7 +40,7 @@ def _swiftshader() -> Path | None:
 
 
 def _conformance_passes(env: dict[str, str]) -> list[Pass]:
-    passes = []
+    passes = [Pass("conformance", ["tests/conformance"])]
     if "GPULANE_TEST_SWIFTSHADER" in env:
         portable = ["tests/conformance", "tests/kernels/test_fallback_variants.py"]
         passes.append(Pass("conformance on SwiftShader", [*portable, "--driver=swiftshader"]))
@@ -84,4 +84,5 @@ def run(arguments: list[str]) -> None:
     if arguments:
         call(venv.PYTHON, "-m", "pytest", *arguments, env=env)
     else:
-        run_two_at_a_time([Pass("every test", []), *_conformance_passes(env)], env, DEV / "test-logs")
+        others = Pass("every test but conformance", ["--ignore=tests/conformance"])
+        run_two_at_a_time([others, *_conformance_passes(env)], env, DEV / "test-logs")
