@@ -63,11 +63,14 @@ def create_prefix(specs: Sequence[str], staging: Path, final: Path, *, channel: 
         ) from None
     finally:
         shutil.rmtree(downloads, ignore_errors=True)
-        _wait_for_rattlers_threads()
+        wait_for_rattlers_threads()
 
 
-def _wait_for_rattlers_threads() -> None:
-    """The thread that delivered a result may still be in Python, and crashes if Python exits under it."""
+def wait_for_rattlers_threads() -> None:
+    """The thread that delivered a result may still be in Python, and crashes if Python exits under it.
+
+    See https://github.com/PyO3/pyo3-async-runtimes/issues/40.
+    """
     deadline = time.monotonic() + 5
     while time.monotonic() < deadline:
         if sys._current_frames().keys() <= {thread.ident for thread in threading.enumerate()}:

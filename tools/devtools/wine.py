@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from . import cross, venv
-from .shell import DEV, Failure, call, once, say
+from .shell import DEV, ROOT, Failure, call, once, say
 
 FOLDER = DEV / "windows"
 _PYTHON_VERSION = "3.12"
@@ -23,6 +23,7 @@ _ENVIRONMENT = {
 
 _INSTALL_PYTHON = """
 import asyncio, sys, rattler
+from gpulane import _conda
 async def main(prefix, version):
     windows = rattler.PackageName("__win"), rattler.Version("10"), rattler.BuildString("0")
     records = await rattler.solve(
@@ -35,6 +36,7 @@ async def main(prefix, version):
         show_progress=False,
     )
 asyncio.run(main(*sys.argv[1:]))
+_conda.wait_for_rattlers_threads()
 """
 
 
@@ -45,7 +47,8 @@ def python(requirements: list[str]) -> Path:
     def make() -> None:
         say("Installing Python for Windows")
         shutil.rmtree(folder, ignore_errors=True)
-        call(venv.PYTHON, "-c", _INSTALL_PYTHON, folder, _PYTHON_VERSION, quiet=True)
+        source = {"PYTHONPATH": str(ROOT / "python")}
+        call(venv.PYTHON, "-c", _INSTALL_PYTHON, folder, _PYTHON_VERSION, env=source, quiet=True)
         shutil.rmtree(folder / ".downloads")
         (folder / "DLLs/_wmi.pyd").unlink()  # it crashes Wine 8, and `platform` does without it
         cross.install_wheels(requirements, folder / "Lib/site-packages", ["win_amd64"], _PYTHON_VERSION)
