@@ -18,6 +18,8 @@ _PYTHON_VERSION = "3.11"  # that of Debian 12
 _DEBIAN_PACKAGES = ["python3", "libpython3-dev", "libstdc++6", "libvulkan1", "chromium-common"]
 _SWIFTSHADER = "usr/lib/chromium/vk_swiftshader_icd.json"
 _COMPILER = "aarch64-linux-gnu-g++"
+_QEMU = ["qemu-aarch64", "-cpu", "cortex-a72", "-L", _SYSTEM]
+_TEST_PACKAGES = ["pytest", "pytest-timeout", "hypothesis", "psutil"]
 
 
 def _unpack_system(requirements: list[str]) -> None:
@@ -31,9 +33,10 @@ def _unpack_system(requirements: list[str]) -> None:
             release = apt.Release("bookworm", "arm64", Path(scratch), prefer_backports=False)
             release.unpack_with_dependencies(_DEBIAN_PACKAGES, _SYSTEM)
         platforms = [f"manylinux_2_{minor}_aarch64" for minor in range(17, 37)] + ["manylinux2014_aarch64"]
-        cross.install_wheels(requirements, _SYSTEM / "usr/lib/python3/dist-packages", platforms, _PYTHON_VERSION)
-        qemu = ["qemu-aarch64", "-cpu", "cortex-a72", "-L", _SYSTEM, "-0", _PYTHON, _SYSTEM / "usr/bin/python3"]
-        _PYTHON.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, qemu))} "$@"\n')
+        site = _SYSTEM / "usr/lib/python3/dist-packages"
+        cross.install_wheels(requirements, site, platforms, _PYTHON_VERSION)
+        command = [*_QEMU, "-0", _PYTHON, _SYSTEM / "usr/bin/python3"]
+        _PYTHON.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
         _PYTHON.chmod(0o755)
 
     once("arm-system", [_DEBIAN_PACKAGES, requirements], _SYSTEM, make)
@@ -47,7 +50,7 @@ def _build_package() -> Path:
         *("-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc", f"-DCMAKE_CXX_COMPILER={_COMPILER}"),
         "-DCMAKE_CROSSCOMPILING_EMULATOR=env",  # the Python that writes the headers is this machine's
         f"-DPython_INCLUDE_DIR={headers / f'python{_PYTHON_VERSION}'}",
-        f"-DCMAKE_CXX_FLAGS=-O1 -idirafter {shlex.quote(str(headers))}",  # for Debian's pyconfig.h
+        f"-DCMAKE_CXX_FLAGS=-O2 -idirafter {shlex.quote(str(headers))}",  # for Debian's pyconfig.h
     )
     for module in site.rglob("*.cpython-*.so"):  # CMake names them for this machine's Python
         module.rename(module.with_name(module.name.partition(".")[0] + ".so"))
@@ -61,7 +64,7 @@ def run(arguments: list[str]) -> None:
     if not all(map(shutil.which, (_COMPILER, "qemu-aarch64"))):
         apt.install(["g++-aarch64-linux-gnu", "qemu-user"])
     venv.ensure()
-    _unpack_system([*venv.PROJECT["project"]["dependencies"], "pytest", "pytest-timeout", "hypothesis", "psutil"])
+    _unpack_system([*venv.PROJECT["project"]["dependencies"], *_TEST_PACKAGES])
     env = {
         "PYTHONPATH": str(_build_package()),
         "VK_DRIVER_FILES": str(_SYSTEM / _SWIFTSHADER),

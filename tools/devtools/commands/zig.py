@@ -6,7 +6,8 @@ from .. import apt, darwin, project, venv
 from ..shell import DEV, ROOT, Failure, call, left_out, say
 
 _FOLDER = DEV / "zig"
-_ZIG = [venv.PYTHON, "-m", "ziglang", "c++", "-target", "aarch64-macos.13.3", "-g0", "-fno-sanitize=undefined"]
+_TARGET = "aarch64-macos.13.3"
+_ZIG = [venv.PYTHON, "-m", "ziglang", "c++", "-target", _TARGET, "-g0", "-fno-sanitize=undefined"]
 _ENVIRONMENT = {f"ZIG_{scope}_CACHE_DIR": str(_FOLDER / "cache") for scope in ("GLOBAL", "LOCAL")}
 _OPTIONS = [
     *("-O0", "-Wunguarded-availability", "-Wno-nullability-completeness"),
