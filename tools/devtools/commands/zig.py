@@ -14,7 +14,12 @@ _OPTIONS = [
     # zig brings the C library's headers and libc++. Only Metal's are ours.
     *("-idirafter", darwin.TESTS / "double/include", f"-I{darwin.FOLDER}"),
 ]
-_LIST_IMPORTS = "import lief, sys; print(*(s.name for s in lief.parse(sys.argv[1]).imported_symbols))"
+_LIST_IMPORTS = """
+import lief, sys
+lief.logging.disable()
+binary = lief.parse(sys.argv[1])  # its symbols do not keep it alive
+print(*(symbol.name for symbol in binary.imported_symbols))
+"""
 
 
 def run(arguments: list[str]) -> None:
