@@ -4,6 +4,7 @@ Cold: gpulane's cache and the driver's own shader cache are both empty. Warm: bo
 process of the same library left. The peers have no disk cache of their own, but they get the driver's.
 """
 
+import compileall
 import json
 import os
 import subprocess
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import _first_answer
 import _setup
+import gpulane
 from _harness import Sampler, fastest, interleave
 
 # gpulane's, Mesa's and NVIDIA's.
@@ -49,6 +51,8 @@ def main() -> int:
     dev, report = _setup.open_device("startup", args)
     with dev:
         options = [args.engine, str(args.kernels), dev.adapter.name, *(_setup.software_driver(dev) or ())]
+    # pip does this for an installed package, as it has for the peers, but not for a checkout.
+    compileall.compile_dir(Path(gpulane.__file__).parent, quiet=1)
     expected = _first_answer.expected(args.kernels)
     libraries = ("gpulane", *_setup.PEERS)
 
