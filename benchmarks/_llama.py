@@ -7,6 +7,8 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -98,8 +100,10 @@ def perplexity(model: Path, text: Path, context: int, chunks: int) -> float:
     )
 
 
-def bench(model: Path, adapter_name: str, setting: str, *, prompt: int = 0, decoded: int = 0) -> Cost:
-    """One timed run of llama-bench after its warm-up, with Vulkan on this adapter."""
+def bench(
+    model: Path, adapter_name: str, setting: str, *, prompt: int = 0, decoded: int = 0, timeout_s: int = 3600
+) -> Cost:
+    """One timed run of llama-bench after its warm-up, with Vulkan on this adapter. Raises TimeoutError."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("GGML_VK_")}
     env |= {name: "1" for name in SETTINGS[setting] if name.startswith("GGML")}
     env["GGML_VK_VISIBLE_DEVICES"] = os.environ.get("GGML_VK_VISIBLE_DEVICES", "0")  # or it hides lavapipe
@@ -107,14 +111,20 @@ def bench(model: Path, adapter_name: str, setting: str, *, prompt: int = 0, deco
     options += f" -p {prompt} -n {decoded} -r 1 -t {os.cpu_count()} -o jsonl --progress"
     launcher = shlex.split(os.environ.get("GPULANE_TEST_LAUNCHER", ""))
     command = [*launcher, _prefix() / "bin" / "llama-bench", "-m", model, *options.split()]
-    log, marks_s, result = "", [], None
+    log, marks_s, result, start_s = "", [], None, time.monotonic()
     with psutil.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as child:
+        timer = threading.Timer(timeout_s, child.kill)
+        timer.daemon = True
+        timer.start()
         for line in child.stdout:  # its lines mark the timed run, so loading is left out of its CPU time too
             log += line
             if "run 1/1" in line or line.startswith("{"):
                 marks_s.append(sum(child.cpu_times()[:2]))
             if line.startswith("{"):
                 result = json.loads(line)
+        timer.cancel()
+    if time.monotonic() - start_s >= timeout_s:
+        raise TimeoutError(f"llama-bench did not finish in {timeout_s} s")
     if not result or len(marks_s) != 2 or adapter_name not in result["gpu_info"]:
         sys.exit(f"llama-bench did not run on {adapter_name}:\n{log}")
     return Cost(result["avg_ns"] / 1e9 / (prompt + decoded), (marks_s[1] - marks_s[0]) / (prompt + decoded))

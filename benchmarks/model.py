@@ -41,6 +41,8 @@ LLAMA_ERROR = 1.0
 CHUNK, CHUNKS = 256, 4
 PREFILL, DECODED, HOST_DECODED = 128, 16, 256
 CONTEXT = 512
+# For a trial of one setting. With cooperative matrices, a prefill on lavapipe can take minutes.
+TRIAL_S = 45
 SAMPLING = Sampling(temperature=0.8, top_k=40, top_p=0.95, seed=1)
 HEADERS = {"rate": "tokens a second", "wall_s": "wall time a token", "cpu_s": "CPU time a token"}
 
@@ -153,7 +155,14 @@ def best_setting(report: Report, args: argparse.Namespace, path: Path, adapter: 
     """llama.cpp's fastest."""
     if args.setting:
         return args.setting
-    costs = {name: _llama.bench(path, adapter, name, **work) for name in _llama.SETTINGS}
+    costs = {}
+    for name in _llama.SETTINGS:
+        try:
+            costs[name] = _llama.bench(path, adapter, name, timeout_s=TRIAL_S, **work)
+        except TimeoutError as error:
+            report.note(f"With the setting {name!r}, {error}.")
+    if not costs:
+        sys.exit("No setting of llama.cpp's finished in time. Choose one with --setting.")
     report.figures(f"llama.cpp's settings, on {path.name}", HEADERS, rows(costs))
     return min(costs, key=lambda name: costs[name].wall_s)
 
