@@ -188,7 +188,8 @@ bool Frame::has_stopped(const Loop& loop) const {
 }
 
 void Frame::check_guards() const {
-  if (recipe_.guarded_extents.empty()) return;
+  // Where nothing executes, no guard has written its report.
+  if (recipe_.guarded_extents.empty() || !queue_.executes) return;
   const std::byte* guards = memory_[kGuards].host_side().read();
   for (const auto& [step, extent, offset] : recipe_.guarded_extents) {
     GuardedCount count;

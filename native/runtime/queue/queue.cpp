@@ -16,6 +16,7 @@ Queue::Queue(std::unique_ptr<engine::Engine> engine)
     : engine_name(engine->name),
       adapter(engine->adapter),
       has_timestamps(adapter.has("timestamp-query")),
+      executes(engine->executes),
       encodes_each_time(engine->encodes_each_time),
       tracks_whole_buffers(engine->tracks_whole_buffers),
       copy_alignment(engine->copy_alignment),

@@ -65,6 +65,7 @@ class Queue final : public std::enable_shared_from_this<Queue>, public Retirer {
   const std::string engine_name;
   const Adapter adapter;
   const bool has_timestamps;
+  const bool executes;
   const bool encodes_each_time;
   const bool tracks_whole_buffers;
   const uint32_t copy_alignment;

@@ -25,7 +25,7 @@ void Timeline::finish_up_to(const EngineUse& use, Serial serial) {
     Serial next = finished_ + 1;
     if (next > serial) return;
     Submission& submission = submissions_[next % kMostSubmissions];
-    if (use.engine().executes && !submission.program->ran_to_end()) {
+    if (use.queue.executes && !submission.program->ran_to_end()) {
       fail(ErrorKind::device_lost,
            "The driver reported work as finished that the GPU did not run, as it does after a GPU reset.");
     }
