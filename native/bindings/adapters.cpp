@@ -7,6 +7,7 @@
 #include "bindings/common.h"
 #include "bindings/survey.h"
 #include "drivers/vulkan_instance.h"
+#include "runtime/open.h"
 
 namespace gpulane::bindings {
 namespace {
@@ -54,6 +55,7 @@ nb::dict describe(const Adapter& adapter) {
 void bind_adapters(nb::module_& m) {
   nb::class_<Adapter>(m, "Adapter").def("describe", describe).def_ro("luid", &Adapter::luid);
   bind_survey(m);
+  m.def("refuse_if_forked", refuse_if_forked);
 
   m.def(
       "use_software_driver",

@@ -14,14 +14,6 @@ constexpr bool kVulkanPlatform = GPULANE_VULKAN_PLATFORM;
 // One more than the fork generation of the process that first opened an engine; 0 if none has.
 std::atomic<uint32_t> opened_in = 0;
 
-// A driver's threads and locks are process-wide, so a new device would hang on the parent's.
-void refuse_if_forked() {
-  if (opened_in == 0 || opened_in == fork_generation() + 1) return;
-  fail(ErrorKind::fork,
-       "This process was forked from one that had opened a device, and GPU drivers do not survive that. Open "
-       "devices only after forking, or start processes with the 'spawn' method.");
-}
-
 std::unique_ptr<engine::Engine> open_named(const Adapter& adapter, std::string_view name,
                                            const engine::DebugOptions& debug) {
   if (name == "metal") return engine::open_metal(adapter);
@@ -36,6 +28,13 @@ std::unique_ptr<engine::Engine> open_named(const Adapter& adapter, std::string_v
 }
 
 }  // namespace
+
+void refuse_if_forked() {
+  if (opened_in == 0 || opened_in == fork_generation() + 1) return;
+  fail(ErrorKind::fork,
+       "This process was forked from one that had opened a device, and GPU drivers do not survive that. Open "
+       "devices only after forking, or start processes with the 'spawn' method.");
+}
 
 AdapterList list_adapters() {
   refuse_if_forked();

@@ -10,6 +10,10 @@ struct AdapterList {
   std::vector<std::string> problems;  // why a driver or a device is not among them
 };
 
+// Throws in a child of a process that had opened a device. A driver's threads and locks are process-wide, so
+// a call into it could hang on the parent's.
+void refuse_if_forked();
+
 // Where Dawn computes on Vulkan, the list comes from Vulkan, by Dawn's rules, and Dawn is not loaded.
 AdapterList list_adapters();
 

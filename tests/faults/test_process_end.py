@@ -83,7 +83,10 @@ def test_a_forked_child_is_told_and_the_parent_goes_on(rig):
 
     faulthandler.cancel_dump_traceback_later()  # its thread would hang the child's exit
     if not (child := os.fork()):
+        # Discovery calls the driver, whose locks the parent's threads may have held at the fork.
+        sys.modules["gpulane._compute.adapters"].discover = lambda: os._exit(1)
         for call in (
+            gpulane.adapters,
             buffer.read,
             pending.wait,
             pending.done,

@@ -128,6 +128,7 @@ def adapters() -> tuple[AdapterInfo, ...]:
 
 
 def survey() -> Survey:
+    _core.refuse_if_forked()  # first, because discovery could get stuck in the driver and keep its lock
     found = discover()
     if "ray" in sys.modules:
         from ..ray._worker import as_assigned
