@@ -59,11 +59,11 @@ void bind_adapters(nb::module_& m) {
 
   m.def(
       "use_software_driver",
-      [](const nb::bytes& loader, const nb::bytes& library, const nb::bytes& relay) {
-        drivers::SoftwareDriver driver{loader.c_str(), library.c_str(), relay.c_str()};
+      [](const nb::bytes& loader, const nb::bytes& library) {
+        drivers::SoftwareDriver driver{loader.c_str(), library.c_str()};
         without_gil([&] { drivers::set_software_driver(driver); });
       },
-      "loader"_a, "library"_a, "relay"_a);
+      "loader"_a, "library"_a);
 
   // Python's hooks, unlike pthread_atfork's, run with none of the C library's locks held, so a driver can
   // be unloaded in them.

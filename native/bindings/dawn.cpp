@@ -8,6 +8,7 @@
 #include "bindings/any_thread.h"
 #include "bindings/common.h"
 #include "drivers/dawn_builds.h"
+#include "drivers/dawn_loader.h"
 
 namespace gpulane::bindings {
 namespace {
@@ -47,6 +48,7 @@ std::optional<std::tuple<std::string, std::string, Addresses>> linked_dawn() {
 void bind_dawn(nb::module_& m) {
   watch_interpreter_exit();
   m.def("use_dawn", use_dawn, "identity"_a, "load"_a);
+  m.def("use_vulkan_relay", [](const nb::bytes& path) { drivers::set_vulkan_relay(path.c_str()); }, "path"_a);
   m.def("linked_dawn", linked_dawn);
   m.def(
       "open_dawn_library",

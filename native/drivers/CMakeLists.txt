@@ -2,6 +2,7 @@ target_sources(gpulane_drivers PRIVATE
   dawn_builds.cpp
   dawn_device.cpp
   dawn_library.cpp
+  dawn_loader.cpp
   shader_extensions.cpp
   software_driver.cpp
   tint_assumptions.cpp

@@ -8,8 +8,8 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/quiet.h"
+#include "drivers/dawn_loader.h"
 #include "drivers/metal_devices.h"
-#include "drivers/vulkan_instance.h"
 
 namespace gpulane::drivers {
 

@@ -64,13 +64,10 @@ PFN_vkGetInstanceProcAddr load_software_driver(const SoftwareDriver& driver, boo
   if (!lavapipe) return nullptr;
   auto loader = load<PFN_vkGetInstanceProcAddr>(driver.loader, "vkGetInstanceProcAddr", why);
   if (!loader) return nullptr;
-  auto relay_to = load<void (*)(PFN_vkGetInstanceProcAddr)>(driver.relay, "gpulane_relay_to", why);
-  if (!relay_to) return nullptr;
   driver_entry = lavapipe;
   loader_entry = loader;
   loading_mode =
       alone ? VK_DIRECT_DRIVER_LOADING_MODE_EXCLUSIVE_LUNARG : VK_DIRECT_DRIVER_LOADING_MODE_INCLUSIVE_LUNARG;
-  relay_to(get_instance_proc_addr);
   return get_instance_proc_addr;
 }
 

@@ -10,12 +10,10 @@ namespace gpulane::drivers {
 struct SoftwareDriver {
   std::string loader;   // a Vulkan loader, since the system's may be missing or too old to take a driver
   std::string library;  // lavapipe
-  std::string relay;    // gpulane's own vulkan_relay.cpp, under the loader's file name
 };
 
-// Loads the three libraries, and returns a vkGetInstanceProcAddr whose instances have the software driver,
-// `alone` or beside the system's drivers. The relay forwards to it from then on. On failure it returns null,
-// and `why` has the system's reason.
+// Loads both libraries, and returns a vkGetInstanceProcAddr whose instances have the software driver, `alone`
+// or beside the system's drivers. On failure it returns null, and `why` has the system's reason.
 PFN_vkGetInstanceProcAddr load_software_driver(const SoftwareDriver& driver, bool alone, std::string& why);
 
 }  // namespace gpulane::drivers

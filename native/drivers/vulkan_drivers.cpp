@@ -23,6 +23,7 @@ struct Loaded {
   std::unique_ptr<VulkanInstance> system;
   std::unique_ptr<VulkanInstance> with_software;
   std::optional<SoftwareDriver> software;
+  PFN_vkGetInstanceProcAddr system_entry = nullptr;
   PFN_vkGetInstanceProcAddr software_entry = nullptr;  // set for good once the software driver has loaded
   std::atomic<bool> in_use = false;                    // an engine or Dawn holds on to the drivers
   std::atomic<std::thread::id> forking;                // the thread that holds `mutex` across a fork
@@ -36,6 +37,7 @@ VulkanResult load_system(Loaded& loaded, const std::string& loader_name = kLoade
   if (!loader) return {nullptr, false, concat("no Vulkan loader is installed (", why, ")")};
   auto get = loader->find<PFN_vkGetInstanceProcAddr>("vkGetInstanceProcAddr");
   if (!get) return {nullptr, false, concat(loader_name, " is not a Vulkan loader")};
+  loaded.system_entry = get;
   loaded.system = create_vulkan_instance(get, why);
   return {loaded.system.get(), true, why};
 }
@@ -71,7 +73,6 @@ VulkanResult load_for_compute(Loaded& loaded) {
     // A caller who names the drivers gets exactly those.
     for (const char* variable : {"VK_DRIVER_FILES", "VK_ICD_FILENAMES"}) {
       if (!get_env(variable)) continue;
-      // Dawn opens the loader by name, and so gets whichever one the process loaded first.
       return with_problem(system.loader_found ? system : load_system(loaded, loaded.software->loader),
                           concat("only the drivers in ", variable, " are used"));
     }
@@ -140,13 +141,13 @@ VulkanResult compute_vulkan() {
   return load_for_compute(loaded);
 }
 
-std::optional<std::string> vulkan_folder_for_dawn() {
+VulkanLoader compute_vulkan_loader() {
   Loaded& loaded = per_process<Loaded>();
   std::lock_guard lock(loaded.mutex);
   loaded.in_use = true;
   if (loaded.software) load_for_compute(loaded);
-  if (!loaded.software_entry) return std::nullopt;
-  return loaded.software->relay.substr(0, loaded.software->relay.rfind('/') + 1);
+  if (loaded.software_entry) return {loaded.software_entry, true};
+  return {loaded.system_entry, false};
 }
 
 void release_vulkan_before_fork() {

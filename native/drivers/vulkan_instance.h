@@ -84,9 +84,12 @@ struct VulkanAdapters {
 };
 VulkanAdapters vulkan_adapters();
 
-// Where Dawn must look first for the Vulkan loader in order to see the drivers of compute_vulkan(), if
-// anywhere. The path ends with a slash.
-std::optional<std::string> vulkan_folder_for_dawn();
+// The way to create another instance with the drivers of compute_vulkan().
+struct VulkanLoader {
+  PFN_vkGetInstanceProcAddr entry = nullptr;  // null if there is no loader
+  bool has_software_driver = false;
+};
+VulkanLoader compute_vulkan_loader();
 
 // Call these on the thread that forks, before the fork and after it in the parent. Unless a device has been
 // opened, they stop Mesa's threads, so that the child needs no guard and ends as any other process does. The

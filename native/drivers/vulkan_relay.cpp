@@ -1,5 +1,5 @@
 // Dawn creates a Vulkan instance of its own, from a file named libvulkan.so.1 in a folder that we may choose.
-// This library has that name, and passes Dawn's calls on to software_driver.cpp.
+// This library has that name, and passes Dawn's calls on to dawn_loader.cpp.
 #include <atomic>
 
 namespace {

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/log.h"
+#include "drivers/dawn_loader.h"
 
 namespace gpulane::drivers {
 namespace {
@@ -53,6 +54,7 @@ DawnDevice& WgslCompiler::device(Purpose purpose) {
   if (purpose == kUnchecked) toggles.push_back("disable_robustness");
   if (purpose == kInstrumentable) toggles = {"disable_robustness", "disable_symbol_renaming"};
   if (purpose == kValidation) toggles.push_back("use_spirv_1_4");
+  WithoutVulkanPipelines only_tint;
   if (!device) device = std::make_unique<DawnDevice>(adapter_, false, toggles);
   return *device;
 }

@@ -1,7 +1,6 @@
 """Where the software driver is. Every Device asks, so the installer is apart, in _software_install."""
 
 import os
-import sys
 from pathlib import Path
 
 from ._folders import user_cache_dir
@@ -11,7 +10,6 @@ PREFIX = "lavapipe-v1"
 LOADER = "lib/libvulkan.so.1"
 LIBRARY = "lib/libvulkan_lvp.so"
 MANIFEST = "lavapipe_icd.json"
-_RELAY = "_vulkan_relay/libvulkan.so.1"
 
 
 def folder() -> Path:
@@ -36,9 +34,6 @@ def announce() -> bool:
 
     if not installed():
         return False
-    # An editable install keeps the package's built files and its sources in different folders.
-    places = [os.path.abspath(os.path.join(place, _RELAY)) for place in sys.modules["gpulane"].__path__]
-    relay = next(filter(os.path.isfile, places), places[0])
     prefix = folder() / PREFIX
-    _core.use_software_driver(os.fsencode(prefix / LOADER), os.fsencode(prefix / LIBRARY), os.fsencode(relay))
+    _core.use_software_driver(os.fsencode(prefix / LOADER), os.fsencode(prefix / LIBRARY))
     return True

@@ -1,14 +1,13 @@
 """What production drivers make of a kernel."""
 
-import logging
-
 import numpy as np
 import pytest
 
 import gpulane
+import noop_kernel
+from support import run_python
 from support.shaders import SCALE
 
-INTEL = 0x8086
 on_vulkan = pytest.mark.parametrize("engine", ["vulkan"], indirect=True, scope="session")
 
 LANES = """enable subgroups; enable subgroup_size_control;
@@ -38,16 +37,39 @@ def test_the_driver_reports_registers_and_spills(dev):
     assert resources.registers > 0 and resources.spills in (0, None)
 
 
+# How many allocations the driver makes as each engine compiles a kernel. The Dawn engine compiles it once.
+COUNT_COMPILES = """
+import gpulane, noop_kernel
+for engine in ("vulkan", "dawn"):
+    with gpulane.Device(engine=engine, cache_dir=False) as dev:
+        dev.kernel("@compute @workgroup_size(1) fn main() {{}}", **{options})  # starts the compilers
+        with noop_kernel.counting() as counts:
+            dev.kernel({source!r}, **{options})
+    print(counts.allocations["driver"])
+"""
+WITHOUT_THE_RELAY = "import gpulane._compute.dawn as dawn; dawn._RELAY = 'absent/libvulkan.so.1'"
+
+
+def compiles(source, *, first="", **options):
+    code = first + COUNT_COMPILES.format(source=source, options=options)
+    ours, once = map(int, run_python(code, env=noop_kernel.WITHOUT_VALIDATION).stdout.split())
+    assert once > 100
+    return ours / once
+
+
 @on_vulkan
-@pytest.mark.parametrize("source", [SCALE, LANES.replace(": u32;", " = LANES;")], ids=["plain", "subgroups"])
-def test_the_driver_compiles_a_cold_kernel_once(dev, caplog, source):
-    if dev.adapter.vendor_id == INTEL:
-        pytest.skip("ANV reuses its code in some processes and compiles again in others")
-    if "subgroup" in source and dev.adapter.min_subgroup_size == dev.adapter.max_subgroup_size:
-        pytest.skip("Dawn cannot ask this driver for full subgroups, so its pipeline is not the engine's")
-    with gpulane.Device(engine="vulkan", cache_dir=False) as cold, caplog.at_level(logging.DEBUG, "gpulane"):
-        cold.kernel(source.replace("LANES", f"{dev.adapter.max_subgroup_size}u"))
-    assert "The driver reused its code for 'main'." in caplog.messages
+@pytest.mark.parametrize("bounds_checks", [True, False])
+def test_the_driver_compiles_a_cold_kernel_once(dev, bounds_checks):
+    assert compiles(SCALE, bounds_checks=bounds_checks) < 1.25
+    if "subgroup-size-control" in dev.features:
+        assert compiles(LANES.replace(": u32;", f" = {dev.adapter.max_subgroup_size}u;")) < 1.25
+
+
+@on_vulkan
+def test_without_the_relay_the_driver_reuses_what_it_compiled_for_dawn(dev):
+    if noop_kernel.DRIVER == "anv":
+        pytest.skip("ANV's cache keys depend on slm_robust_vectorization, which Mesa 26.1 never sets")
+    assert compiles(SCALE, first=WITHOUT_THE_RELAY) < 1.25
 
 
 @on_vulkan

@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "base/log.h"
 #include "engines/vulkan/spirv_support.h"
 #include "engines/wgsl_program.h"
 #include "shader/packing.h"
@@ -74,12 +73,7 @@ VulkanPipeline::VulkanPipeline(const Context& vk, Layout& layout, drivers::WgslC
   VkPipelineCacheCreateInfo info{VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO, nullptr, 0, blob.size(),
                                  blob.data()};
   Handle<VkPipelineCache> cache = GPULANE_VK_MAKE(vk, PipelineCache, info);
-  VkPipelineCreationFeedback feedback{};
-  handle_ = create(cache, 0, feedback);
-  if (feedback.flags & VK_PIPELINE_CREATION_FEEDBACK_APPLICATION_PIPELINE_CACHE_HIT_BIT) {
-    log(LogLevel::debug, concat("The driver reused its code for ", quote(source_->signature.entry), "."));
-    return;
-  }
+  handle_ = create(cache, 0);
   if (warm) return;
   size_t size = 0;
   if (vk.GetPipelineCacheData(vk.device, cache, &size, nullptr) != VK_SUCCESS) return;
@@ -142,8 +136,7 @@ void VulkanPipeline::choose_subgroups(bool matrices) {
   }
 }
 
-Handle<VkPipeline> VulkanPipeline::create(VkPipelineCache cache, VkPipelineCreateFlags flags,
-                                          VkPipelineCreationFeedback& feedback) const {
+Handle<VkPipeline> VulkanPipeline::create(VkPipelineCache cache, VkPipelineCreateFlags flags) const {
   VkShaderModuleCreateInfo module_info{VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, nullptr, 0,
                                        words_.size() * 4, words_.data()};
   Handle<VkShaderModule> module = GPULANE_VK_MAKE(vk_, ShaderModule, module_info);
@@ -160,11 +153,8 @@ Handle<VkPipeline> VulkanPipeline::create(VkPipelineCache cache, VkPipelineCreat
                                               VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_DISABLED_EXT,
                                               VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_DISABLED_EXT,
                                               VK_PIPELINE_ROBUSTNESS_IMAGE_BEHAVIOR_DISABLED_EXT};
-  VkPipelineCreationFeedbackCreateInfo report{VK_STRUCTURE_TYPE_PIPELINE_CREATION_FEEDBACK_CREATE_INFO,
-                                              nullptr, &feedback};
-  if (!source_->bounds_checks && vk_.features.pipeline_robustness.pipelineRobustness)
-    report.pNext = &unchecked;
-  VkComputePipelineCreateInfo info{VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO, &report, flags};
+  VkComputePipelineCreateInfo info{VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO, nullptr, flags};
+  if (!source_->bounds_checks && vk_.features.pipeline_robustness.pipelineRobustness) info.pNext = &unchecked;
   info.stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
                 subgroup_size_ ? &subgroups : nullptr,
                 stage_flags_,
@@ -188,8 +178,7 @@ PipelineResources VulkanPipeline::resources() {
   if (subgroup_size_) out.execution_width = subgroup_size_;
   if (!vk_.features.statistics.pipelineExecutableInfo) return out;
   // A twin, because some drivers bypass their caches for a pipeline that keeps statistics.
-  VkPipelineCreationFeedback ignored{};
-  Handle<VkPipeline> twin = create(VK_NULL_HANDLE, VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR, ignored);
+  Handle<VkPipeline> twin = create(VK_NULL_HANDLE, VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR);
   VkPipelineInfoKHR pipeline{VK_STRUCTURE_TYPE_PIPELINE_INFO_KHR, nullptr, twin};
   VkPipelineExecutablePropertiesKHR first{VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_PROPERTIES_KHR};
   uint32_t count = 1;

@@ -21,8 +21,7 @@ class VulkanPipeline final : public Pipeline {
  private:
   void prepare(drivers::WgslCompiler* validator);  // null for code that an earlier process validated
   void choose_subgroups(bool matrices);
-  Handle<VkPipeline> create(VkPipelineCache cache, VkPipelineCreateFlags flags,
-                            VkPipelineCreationFeedback& feedback) const;
+  Handle<VkPipeline> create(VkPipelineCache cache, VkPipelineCreateFlags flags) const;
 
   const Context& vk_;
   const std::shared_ptr<const Source> source_;

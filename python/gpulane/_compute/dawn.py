@@ -10,6 +10,7 @@ from .._errors import UnsupportedError
 from . import dawn_package
 
 _VARIABLE = "GPULANE_DAWN_LIBRARY"
+_RELAY = "_vulkan_relay/libvulkan.so.1"
 _TRIAL_TIMEOUT_S = 90
 VERDICT = "\ngpulane's verdict:"
 _TRIAL = (
@@ -33,6 +34,10 @@ def announce() -> None:
     """Tell the core which Dawn to load, should it need one. A process keeps the first that it loads."""
     dawn = chosen()
     _core.use_dawn(dawn.identity, dawn.load)
+    if sys.platform == "linux":
+        # An editable install keeps the package's built files and its sources in different folders.
+        places = [os.path.abspath(os.path.join(place, _RELAY)) for place in sys.modules["gpulane"].__path__]
+        _core.use_vulkan_relay(os.fsencode(next(filter(os.path.isfile, places), places[0])))
 
 
 def chosen() -> Dawn:
