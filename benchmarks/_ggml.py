@@ -89,7 +89,7 @@ _FUNCTIONS = {
 
 class _Worker:
     def __init__(self, prefix: str, adapter_name: str) -> None:
-        library = ctypes.CDLL(f"{prefix}/lib/libggml-vulkan.so")
+        library = ctypes.CDLL(f"{prefix}/lib/libggml-vulkan.so.0")
         self._ggml = ggml = type("Functions", (), {})()
         for name, (result, *arguments) in _FUNCTIONS.items():
             function = getattr(library, f"ggml_{name}")

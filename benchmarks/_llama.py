@@ -4,11 +4,11 @@ import json
 import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ import gguf
 import psutil
 
 import _ggml
+import _random_model
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "tests" / "support"))
@@ -23,7 +24,7 @@ from llama_server import ON_THE_CPU, llama_server  # noqa: E402
 
 # Each is a variable of ggml's to set, or an option of llama-bench.
 SETTINGS = {**_ggml.SETTINGS, "flash attention": ("--flash-attn 1",)}
-GRANITE, SMOLLM2 = "granite-q4_k_m", "smollm2-q8_0"
+GRANITE, RANDOM_GRANITE, SMOLLM2 = "granite-q4_k_m", "granite-random", "smollm2-q8_0"
 _SOURCES = {
     GRANITE: "ibm-granite/granite-3.1-1b-a400m-instruct",
     SMOLLM2: "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -54,11 +55,15 @@ def _output(program: str, *arguments: object) -> str:
 
 
 def model_file(folder: Path, name: str) -> Path:
-    """It is downloaded and converted the first time."""
-    path, make = folder / f"{name}.gguf", [sys.executable, ROOT / "examples" / "make_gguf.py", _SOURCES[name]]
+    """It is made the first time: a real one is downloaded and converted."""
+    path = folder / f"{name}.gguf"
     if path.exists():
         return path
     folder.mkdir(parents=True, exist_ok=True)
+    if name == RANDOM_GRANITE:
+        _random_model.write(partial := path.with_suffix(".part"))
+        return partial.replace(path)
+    make = [sys.executable, ROOT / "examples" / "make_gguf.py", _SOURCES[name]]
     if name == SMOLLM2:
         subprocess.run([*make, path], check=True)
         return path
@@ -81,10 +86,7 @@ def first_layers(model: Path, count: int) -> Path:
     for tensor in reader.tensors:
         if not tensor.name.startswith("blk.") or int(tensor.name.split(".")[1]) < count:
             writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    _random_model.finish(writer)
     return path
 
 
@@ -111,7 +113,7 @@ def bench(
     options += f" -p {prompt} -n {decoded} -r 1 -t {os.cpu_count()} -o jsonl --progress"
     launcher = shlex.split(os.environ.get("GPULANE_TEST_LAUNCHER", ""))
     command = [*launcher, _prefix() / "bin" / "llama-bench", "-m", model, *options.split()]
-    log, marks_s, result, start_s = "", [], None, time.monotonic()
+    log, marks_s, result = "", [], None
     with psutil.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as child:
         timer = threading.Timer(timeout_s, child.kill)
         timer.daemon = True
@@ -123,7 +125,7 @@ def bench(
             if line.startswith("{"):
                 result = json.loads(line)
         timer.cancel()
-    if time.monotonic() - start_s >= timeout_s:
+    if child.returncode == -signal.SIGKILL:
         raise TimeoutError(f"llama-bench did not finish in {timeout_s} s")
     if not result or len(marks_s) != 2 or adapter_name not in result["gpu_info"]:
         sys.exit(f"llama-bench did not run on {adapter_name}:\n{log}")

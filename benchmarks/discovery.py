@@ -1,7 +1,7 @@
 """Discovery's hot calls and its import, beside nvidia-ml-py and psutil.
 
 Both sides call one library: the tests' scripted NVML with 8 GPUs, which answers at once. So these are the
-costs of the callers alone. A real driver adds its own time to each memory call, on both sides alike.
+costs of the callers alone. With --real, both call this machine's own NVML instead.
 """
 
 import argparse
@@ -58,7 +58,6 @@ def install_nvml(scratch: Path) -> scripted_nvml.Nvml:
         os.environ.pop(f"{name}_VISIBLE_DEVICES", None)
     os.environ["GPULANE_NVML_LIBRARY"] = str(nvml.path)
     pynvml.nvmlLib = ctypes.CDLL(str(nvml.path))
-    pynvml.nvmlInit()
     return nvml
 
 
@@ -99,13 +98,24 @@ def compare(
         report.ratio(f"nvidia-ml-py / {name}, apart", results["nvidia-ml-py"], results[name])
 
 
+def check_answers(nvml: scripted_nvml.Nvml, loop: Callable[[], list], load_loop: Callable[[], list]) -> None:
+    for _ in range(2):  # the second time shows that each side's figures are fresh
+        expected = [card.free for card in nvml.cards]
+        answers = [loop(), [*gpulane.free_memory(overhead=0).values()][:GPUS]]
+        answers.append([gpu.free_bytes for gpu in gpulane.discover(overhead=0).gpus][:GPUS])
+        if answers != [expected] * 3:
+            raise SystemExit(f"The answers differ: {answers}")
+        if (loads := [dataclasses.astuple(load) for load in gpulane.usage().values()][:GPUS]) != load_loop():
+            raise SystemExit(f"The loads differ: {loads} and {load_loop()}")
+        nvml.cards[0].free += 1
+        nvml.update()
+
+
 def measure(args: argparse.Namespace, scratch: Path) -> int:
-    nvml = install_nvml(scratch)
-    report = _harness.Report("discovery")
-    report.note(f"NVML is a scripted library with {GPUS} GPUs, so no figure here includes a driver's time.")
-    report.note("Its figures stand still, so free_memory() copies its last dict after reading them.")
-    handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(GPUS)]
-    memory_of, free_memory = pynvml.nvmlDeviceGetMemoryInfo, gpulane.free_memory
+    nvml = None if args.real else install_nvml(scratch)
+    pynvml.nvmlInit()
+    handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
+    memory_of = pynvml.nvmlDeviceGetMemoryInfo
 
     def loop() -> list[int]:
         return [memory_of(handle).free for handle in handles]
@@ -116,20 +126,18 @@ def measure(args: argparse.Namespace, scratch: Path) -> int:
     def psutil_and_loop() -> object:
         return psutil.virtual_memory(), loop()
 
-    for _ in range(2):  # the second time shows that each side's figures are fresh
-        expected = [card.free for card in nvml.cards]
-        answers = [loop(), [*free_memory(overhead=0).values()][:GPUS]]
-        answers.append([gpu.free_bytes for gpu in gpulane.discover(overhead=0).gpus][:GPUS])
-        if answers != [expected] * 3:
-            raise SystemExit(f"The answers differ: {answers}")
-        if (loads := [dataclasses.astuple(load) for load in gpulane.usage().values()][:GPUS]) != load_loop():
-            raise SystemExit(f"The loads differ: {loads} and {load_loop()}")
-        nvml.cards[0].free += 1
-        nvml.update()
+    report = _harness.Report("discovery")
+    if nvml:
+        report.note(f"NVML is a scripted library with {GPUS} GPUs, so no figure includes a driver's time.")
+        report.note("Its figures stand still, so free_memory() copies its last dict after reading them.")
+        check_answers(nvml, loop, load_loop)
+    else:
+        names = ", ".join(map(pynvml.nvmlDeviceGetName, handles))
+        report.note(f"NVML is that of driver {pynvml.nvmlSystemGetDriverVersion()}, with: {names}")
 
     seconds = args.seconds / 4
-    compare(report, f"Free memory of {GPUS} GPUs", free_memory, loop, seconds)
-    compare(report, f"Load of {GPUS} GPUs", gpulane.usage, load_loop, seconds)
+    compare(report, f"Free memory of {len(handles)} GPUs", gpulane.free_memory, loop, seconds)
+    compare(report, f"Load of {len(handles)} GPUs", gpulane.usage, load_loop, seconds)
 
     peers = "psutil + nvidia-ml-py"
     results = interleave({"gpulane": timed(gpulane.discover), peers: timed(psutil_and_loop)}, seconds=seconds)
@@ -144,7 +152,9 @@ def measure(args: argparse.Namespace, scratch: Path) -> int:
 
 
 def main() -> int:
-    args = _harness.parser(__doc__, seconds=16).parse_args()
+    parser = _harness.parser(__doc__, seconds=16)
+    parser.add_argument("--real", action="store_true", help="use this machine's NVML, and check no answers")
+    args = parser.parse_args()
     if sys.platform != "linux":
         print("This benchmark runs on Linux alone.")
         return 0

@@ -2,7 +2,7 @@
 
 "answers" compares Granite 3.1 1B-A400M in Q4_K_M, and SmolLM2-135M in Q8_0, with llama.cpp on the CPU.
 "speed" times Granite beside llama-bench with Vulkan on the same driver. "host" does so on RADV, over a kernel
-that executes nothing. The first run downloads 3 GB.
+that executes nothing. The first run downloads 3 GB, unless --random-weights is given.
 """
 
 import argparse
@@ -21,7 +21,7 @@ import _llama
 import _setup
 import gpulane
 from _harness import Report
-from _llama import GRANITE, SMOLLM2, Cost
+from _llama import GRANITE, RANDOM_GRANITE, SMOLLM2, Cost
 
 sys.path.append(str(_llama.ROOT / "examples"))
 from llm.loading import CheckedFile
@@ -109,7 +109,7 @@ class Granite:
     """The work that llama-bench times, from an empty cache. Only ours also samples each token."""
 
     def __init__(self, dev: gpulane.Device, args: argparse.Namespace) -> None:
-        self.path = _llama.model_file(args.models, GRANITE)
+        self.path = _llama.model_file(args.models, RANDOM_GRANITE if args.random_weights else GRANITE)
         self.checked = CheckedFile(self.path)
         model = self.checked.upload(dev, CONTEXT)
         self.cache, self.prefiller, self.decoder = (
@@ -182,7 +182,7 @@ def speed(dev: gpulane.Device, report: Report, args: argparse.Namespace) -> None
         "Device memory / weights and cache", held.total_bytes, weights + ours.cache.nbytes, at_most=1.1
     )
     short = _llama.first_layers(ours.path, 2)
-    for title, work in (("Decoding", {"decoded": DECODED}), (f"A prefill of {PREFILL}", {"prompt": PREFILL})):
+    for title, work in (("Decoding", {"decoded": args.decoded}), (f"A prefill of {PREFILL}", {"prompt": PREFILL})):
         report.note("")
         setting = best_setting(report, args, short, adapter, **work)
         contenders = {
@@ -216,12 +216,18 @@ def main() -> int:
     parts = {part.__name__: part for part in (speed, answers, host)}
     parser = _setup.parser(__doc__, paced=False)
     parser.add_argument("--only", choices=parts, action="append", help="run this part; may be repeated")
+    parser.add_argument("--decoded", type=int, default=DECODED, help="tokens in each timed run of decoding")
     parser.add_argument("--rounds", type=int, default=3, help="of each race; --seconds has no effect here")
     parser.add_argument("--setting", choices=_llama.SETTINGS, help="llama.cpp's; by default each is tried")
     parser.add_argument(
         "--models", type=Path, default=_llama.ROOT / ".dev/models", help="where the files are kept"
     )
+    parser.add_argument(
+        "--random-weights", action="store_true", help="time a model of Granite's shape, and compare no answers"
+    )
     args = parser.parse_args()
+    if args.random_weights:
+        del parts["answers"]
     # `tools/dev bench` runs this twice: on the default device, and then on a posed chip.
     posed = "GPULANE_TEST_CHIP" in os.environ
     chosen = [
@@ -232,6 +238,8 @@ def main() -> int:
     if posed and args.json:
         args.json = args.json.with_stem(f"{args.json.stem}-host")
     dev, report = _setup.open_device("model", args)
+    if args.random_weights:
+        report.note("The model has Granite's shapes and formats, and random weights.")
     for part in chosen:
         part(dev, report, args)
     return report.finish(args)

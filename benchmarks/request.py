@@ -27,6 +27,7 @@ WORKGROUP = 64
 # The peers and the floor reuse their output array and do not clear it; OURS does the same.
 OURS, DEFAULTS = "gpulane (out=, zero=False)", "gpulane (defaults)"
 NO_SPIN = "gpulane (out=, zero=False, spin_s=0)"
+_RANDOM = np.random.default_rng(0)
 
 
 def build_graph(dev: "gpulane.Device", length: int, *, zero: bool) -> "gpulane.Graph":
@@ -37,35 +38,38 @@ def build_graph(dev: "gpulane.Device", length: int, *, zero: bool) -> "gpulane.G
     return recorder.build()
 
 
+def checked(sampler: Sampler, x: np.ndarray, answer: Callable[[], np.ndarray], pause_s: float) -> Sampler:
+    """Each turn has a new input, so a stale answer is a wrong one."""
+    sampler = paced(sampler, pause_s)
+
+    def sample(count: int) -> list[float]:
+        x[:] = _RANDOM.integers(0, 1 << 20, x.size)
+        times = sampler(count)
+        np.testing.assert_array_equal(answer(), 2 * x + 1)
+        return times
+
+    return sample
+
+
 def main() -> int:
     parser = _setup.parser(__doc__)
     parser.add_argument("--workgroups", type=int, default=16, help=f"each handles {WORKGROUP} floats")
     args = parser.parse_args()
     dev, report = _setup.open_device("request", args)
     x, y = np.zeros((2, args.workgroups * WORKGROUP), np.float32)
-    random = np.random.default_rng(0)
 
-    def checked(sampler: Sampler, answer: Callable[[], np.ndarray] = lambda: y) -> Sampler:
-        """Each turn has a new input, so a stale answer is a wrong one."""
-        sampler = paced(sampler, args.pause_s)
-
-        def sample(count: int) -> list[float]:
-            x[:] = random.integers(0, 1 << 20, x.size)
-            times = sampler(count)
-            np.testing.assert_array_equal(answer(), 2 * x + 1)
-            return times
-
-        return sample
+    def check(sampler: Sampler, answer: Callable[[], np.ndarray] = lambda: y) -> Sampler:
+        return checked(sampler, x, answer, args.pause_s)
 
     tuned, plain = (build_graph(dev, x.size, zero=zero) for zero in (False, True))
     inputs, outputs, last = {"x": x}, {"y": y}, {}
     samplers = {
-        OURS: checked(timed(lambda: tuned.run(inputs, out=outputs))),
-        DEFAULTS: checked(timed(lambda: plain.run(inputs), after=last.update), lambda: last["y"]),
+        OURS: check(timed(lambda: tuned.run(inputs, out=outputs))),
+        DEFAULTS: check(timed(lambda: plain.run(inputs), after=last.update), lambda: last["y"]),
     }
     sleeper = gpulane.Device(adapter=dev.adapter, engine=dev.engine, spin_s=0)
     patient = build_graph(sleeper, x.size, zero=False)
-    samplers[NO_SPIN] = checked(timed(lambda: patient.run(inputs, out=outputs)))
+    samplers[NO_SPIN] = check(timed(lambda: patient.run(inputs, out=outputs)))
 
     def add_fastest(name: str, ways: dict[str, Sampler]) -> None:
         best = fastest(interleave(ways, seconds=args.seconds / 10), list(ways))
@@ -76,11 +80,11 @@ def main() -> int:
         loop = _floor.Floor(
             dev.adapter.name, GLSL, x, workgroups=args.workgroups, dispatches=1, spin_s=spin_s
         )
-        return checked(lambda count: loop.request(x, y, count))
+        return check(lambda count: loop.request(x, y, count))
 
     for peer in _setup.open_peers(dev):
         ways = peer.requests(WGSL, x, y, args.workgroups)
-        add_fastest(peer.name, {way: checked(timed(call)) for way, call in ways.items()})
+        add_fastest(peer.name, {way: check(timed(call)) for way, call in ways.items()})
     if _setup.has_floor(dev):
         add_fastest(_floor.NAME, {"block": floor(0), "spin": floor(SPIN_S)})
 

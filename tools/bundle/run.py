@@ -29,6 +29,7 @@ PARTS = ("selftest", "conformance", "bench")
 # Some container hosts mount NVIDIA's driver here, where no loader looks for its manifests.
 _NVIDIA_DATA = Path("/usr/local/nvidia/share")
 _DRIVER_FOLDERS = ("/etc/vulkan/icd.d", "/usr/share/vulkan/icd.d")
+_OFFLINE_OPTIONS = {"model": ["--random-weights"]}
 _LIST_ABSENT = """
 import ctypes, sys
 for name in sys.argv[1:]:
@@ -105,7 +106,7 @@ class Steps:
         reports = {}
         for name, script in scripts.items():
             file = self._root / f"{name}.json"
-            self._run(f"bench {name}", script, "--json", file, *options)
+            self._run(f"bench {name}", script, "--json", file, *_OFFLINE_OPTIONS.get(name, []), *options)
             reports[name] = json.loads(file.read_text()) if file.exists() else None
             (self._out / "benchmarks.json").write_text(
                 json.dumps({"version": 1, "reports": reports}, indent=1)

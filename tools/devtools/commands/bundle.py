@@ -17,7 +17,7 @@ _WORK = DEV / "bundle-work"
 _PYTHON_VERSION = "3.12"
 _MOST_BYTES = 50 << 20
 _CONFORMANCE_NEEDS = ("pytest", "hypothesis")
-_FROM_CHECKOUT = ("pyproject.toml", "tests/conftest.py", "tests/support", "tests/conformance", "benchmarks")
+_FROM_CHECKOUT = ("pyproject.toml", "tests/conftest.py", "tests/support", "tests/conformance", "benchmarks", "examples/llm")
 # The Vulkan loader, and what NVIDIA's driver loads even where there is no display.
 _SPARE_PACKAGES = [
     *("libvulkan1", "libegl1", "libglvnd0", "libglx0", "libgl1", "libopengl0", "libgles2"),
@@ -28,6 +28,7 @@ _TOOLS = [
     "lib/libVkLayer_khronos_validation.so",
     "share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json",
 ]
+_GGML = ["lib/libggml-vulkan.so.0", "bin/llama-bench"]
 _BUILD_HELPERS = """
 import sys
 sys.path += ["benchmarks", "tests/support"]
@@ -83,7 +84,7 @@ def _pack(folder: Path, archive: Path) -> None:
 
 
 def _libraries_archive() -> Path:
-    """The loader, the tools that tests and benchmarks call, and ggml."""
+    """The loader, the tools that tests and benchmarks call, and llama.cpp."""
     archive, tools, ggml = _WORK / "libraries.tar.xz", conda.tools(), conda.ggml()
     spare = apt.unpack("bundle", _SPARE_PACKAGES)
 
@@ -92,14 +93,14 @@ def _libraries_archive() -> Path:
         with tempfile.TemporaryDirectory(dir=_WORK) as name:
             root = Path(name)
             _copy_with_libraries(tools, _TOOLS, root / "tools")
-            _copy_with_libraries(ggml, ["lib/libggml-vulkan.so"], root / "ggml")
+            _copy_with_libraries(ggml, _GGML, root / "ggml")
             (root / "spare-libraries").mkdir()
             for path in spare.rglob("lib*.so.?"):
                 shutil.copy(path, root / "spare-libraries")
             _pack(root, archive)
 
     made = [(prefix, prefix.stat().st_mtime_ns) for prefix in (tools, ggml, spare)]
-    once("bundle-libraries", [made, _TOOLS], archive, make)
+    once("bundle-libraries", [made, _TOOLS, _GGML], archive, make)
     return archive
 
 
