@@ -5,9 +5,11 @@ add_executable(core_tests EXCLUDE_FROM_ALL
   fake_gpu.cpp
   rig.cpp
   test_graphs.cpp
+  test_job_deadlines.cpp
+  test_job_failures.cpp
+  test_job_order.cpp
   test_memory.cpp
   test_planning.cpp
-  test_scheduler.cpp
 )
 target_include_directories(core_tests SYSTEM PRIVATE ${GPULANE_DOCTEST_DIR})
 target_compile_definitions(core_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)

@@ -187,6 +187,12 @@ std::shared_ptr<Gate> gate_of(uint64_t capacity, Gate::Entry entry) {
   return std::make_shared<Gate>("a turn at the gate", capacity, entry);
 }
 
+std::shared_ptr<Gate> taken_gate(Rig& rig) {
+  std::shared_ptr<Gate> gate = gate_of(1);
+  rig.submit("", {.gate = gate});
+  return gate;
+}
+
 }  // namespace testing
 }  // namespace gpulane
 

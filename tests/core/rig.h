@@ -113,6 +113,8 @@ class Rig {
 };
 
 std::shared_ptr<Gate> gate_of(uint64_t capacity, Gate::Entry entry = Gate::Entry::when_unblocked);
+// A job that the driver has, and that keeps the one place at a gate until the GPU finishes it.
+std::shared_ptr<Gate> taken_gate(Rig& rig);
 inline Use reads(uint64_t id) { return {id, false}; }
 inline Use writes(uint64_t id) { return {id, true}; }
 
