@@ -3,7 +3,7 @@
 import numpy as np
 from scenario import raised, scenario
 
-from gpulane import ArgumentError
+from gpulane import ArgumentError, Device
 from gpulane.kernels import _limits
 
 LAST = """
@@ -64,3 +64,13 @@ def test_dawn_allows_its_one_limit_along_every_axis(rig):
     for run in ways_to_give(rig.dev, "threads"):
         error = raised(ArgumentError, lambda run=run: run((2**22, 1, 1)))
         assert "the device's limit is 65535" in str(error)
+
+
+def test_a_guards_report_is_not_read_where_nothing_is_said_to_execute(engine, monkeypatch):
+    """There the report's memory holds whatever it held before. Here a real refusal stands for that."""
+    monkeypatch.setenv("GPULANE_DEBUG", "unexecuted")
+    with Device(engine=engine, allow_software=True) as dev:
+        rec = dev.recorder()
+        count = rec.input("count", 1, np.uint32)
+        rec.dispatch(dev.kernel(LAST), {"seen": rec.output("seen", 2, np.uint32)}, workgroups=count)
+        assert rec.build().run({"count": np.uint32([2**32 - 1])})["seen"].tolist() == [0, 0]
