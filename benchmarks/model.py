@@ -182,7 +182,10 @@ def speed(dev: gpulane.Device, report: Report, args: argparse.Namespace) -> None
         "Device memory / weights and cache", held.total_bytes, weights + ours.cache.nbytes, at_most=1.1
     )
     short = _llama.first_layers(ours.path, 2)
-    for title, work in (("Decoding", {"decoded": args.decoded}), (f"A prefill of {PREFILL}", {"prompt": PREFILL})):
+    for title, work in (
+        ("Decoding", {"decoded": args.decoded}),
+        (f"A prefill of {PREFILL}", {"prompt": PREFILL}),
+    ):
         report.note("")
         setting = best_setting(report, args, short, adapter, **work)
         contenders = {
@@ -223,7 +226,9 @@ def main() -> int:
         "--models", type=Path, default=_llama.ROOT / ".dev/models", help="where the files are kept"
     )
     parser.add_argument(
-        "--random-weights", action="store_true", help="time a model of Granite's shape, and compare no answers"
+        "--random-weights",
+        action="store_true",
+        help="time a model of Granite's shape, and compare no answers",
     )
     args = parser.parse_args()
     if args.random_weights:

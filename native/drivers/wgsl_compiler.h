@@ -11,8 +11,8 @@ namespace gpulane::drivers {
 struct TintSpirv {
   std::vector<uint32_t> words;  // bindings are numbered by their rank within their group
   uint32_t subgroup_size = 0;   // from @subgroup_size; otherwise 0
-  // Where there is no relay (dawn_loader.h), as on Windows, Dawn has the driver compile the words. This is the
-  // VkPipelineCache data that came of it, if any, so that the driver need not compile them again.
+  // Where there is no relay (dawn_loader.h), as on Windows, Dawn has the driver compile the words. This is
+  // the VkPipelineCache data that came of it, if any, so that the driver need not compile them again.
   std::string pipeline_cache;
 };
 

@@ -1,10 +1,10 @@
 """What production drivers make of a kernel."""
 
+import noop_kernel
 import numpy as np
 import pytest
 
 import gpulane
-import noop_kernel
 from support import run_python
 from support.shaders import SCALE
 

@@ -18,6 +18,7 @@ from .shell import DEV, ROOT, Failure, call, once, say
 
 FOLDER = DEV / "metal"
 TESTS = ROOT / "tests/metal"
+LIEF = "lief~=1.0"  # reads Mach-O files
 # This wheel carries Apple's metal-cpp headers, which are open source. Nothing in it is run.
 _METAL_CPP = "mlx-metal==0.32.5"
 # What lets Clang read Objective-C++ for macOS here, once declare_metal() has run.
@@ -55,7 +56,7 @@ def prepare_real_dawn(python: Path) -> dict[str, str]:
     """Set up what tests/metal/real_dawn needs, and return its variables."""
     (dawn,) = (one for one in venv.PROJECT["project"]["dependencies"] if one.startswith("wgpudawn"))
     _from_wheel(python, "macos-dawn", dawn, "x86_64", "/_lib/")
-    venv.install("lief", ["lief~=1.0"])
+    venv.install("lief", [LIEF])
     call("cc", "-shared", "-fPIC", "-Wall", TESTS / "real_dawn/shim.c", "-o", FOLDER / "shim.so")
     runtime = apt.unpack("libc++-runtime", ["libc++1-19", "libc++abi1-19", "libunwind-19"])
     return {"GPULANE_TEST_LIBCXX": str(runtime / "usr/lib/llvm-19/lib")}

@@ -9,6 +9,7 @@ from pathlib import Path
 from .. import apt, cross, venv
 from ..passes import Pass, run_two_at_a_time
 from ..shell import DEV, call, left_out, once, say
+from .test import SWIFTSHADER
 
 _FOLDER = DEV / "arm"
 _SYSTEM = _FOLDER / "system"
@@ -16,7 +17,6 @@ _SYSTEM = _FOLDER / "system"
 _PYTHON = _SYSTEM / "usr/bin/python-under-qemu"
 _PYTHON_VERSION = "3.11"  # that of Debian 12
 _DEBIAN_PACKAGES = ["python3", "libpython3-dev", "libstdc++6", "libvulkan1", "chromium-common"]
-_SWIFTSHADER = "usr/lib/chromium/vk_swiftshader_icd.json"
 _COMPILER = "aarch64-linux-gnu-g++"
 _QEMU = ["qemu-aarch64", "-cpu", "cortex-a72", "-L", _SYSTEM]
 _TEST_PACKAGES = ["pytest", "pytest-timeout", "hypothesis", "psutil"]
@@ -67,7 +67,7 @@ def run(arguments: list[str]) -> None:
     _unpack_system([*venv.PROJECT["project"]["dependencies"], *_TEST_PACKAGES])
     env = {
         "PYTHONPATH": str(_build_package()),
-        "VK_DRIVER_FILES": str(_SYSTEM / _SWIFTSHADER),
+        "VK_DRIVER_FILES": str(_SYSTEM / SWIFTSHADER),
         "CI": "",  # there is no glslang here, so the tests of GLSL's SPIR-V are skipped
     }
     if arguments:

@@ -17,7 +17,14 @@ _WORK = DEV / "bundle-work"
 _PYTHON_VERSION = "3.12"
 _MOST_BYTES = 50 << 20
 _CONFORMANCE_NEEDS = ("pytest", "hypothesis")
-_FROM_CHECKOUT = ("pyproject.toml", "tests/conftest.py", "tests/support", "tests/conformance", "benchmarks", "examples/llm")
+_FROM_CHECKOUT = (
+    "pyproject.toml",
+    "tests/conftest.py",
+    "tests/support",
+    "tests/conformance",
+    "benchmarks",
+    "examples/llm",
+)
 # The Vulkan loader, and what NVIDIA's driver loads even where there is no display.
 _SPARE_PACKAGES = [
     *("libvulkan1", "libegl1", "libglvnd0", "libglx0", "libgl1", "libopengl0", "libgles2"),

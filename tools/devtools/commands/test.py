@@ -8,7 +8,7 @@ from .. import apt, conda, hip, older_system, project, venv
 from ..passes import Pass, run_two_at_a_time
 from ..shell import DEV, Failure, call, left_out
 
-_SWIFTSHADER = "usr/lib/chromium/vk_swiftshader_icd.json"
+SWIFTSHADER = "usr/lib/chromium/vk_swiftshader_icd.json"
 
 
 def environment() -> dict[str, str]:
@@ -29,10 +29,10 @@ def _swiftshader() -> Path | None:
     why = "it comes from Debian's chromium-common, and this machine has no apt-get"
     if apt.available():
         try:
-            manifest = apt.unpack("swiftshader", ["chromium-common"]) / _SWIFTSHADER
+            manifest = apt.unpack("swiftshader", ["chromium-common"]) / SWIFTSHADER
             if manifest.exists():
                 return manifest
-            why = f"chromium-common has no {_SWIFTSHADER} here"
+            why = f"chromium-common has no {SWIFTSHADER} here"
         except Failure:
             why = "apt could not fetch chromium-common, which Debian has and Ubuntu does not"
     left_out("the conformance suite on SwiftShader", f"{why} (GPULANE_TEST_SWIFTSHADER names another)")

@@ -29,7 +29,7 @@ def run(arguments: list[str]) -> None:
         left_out("the build for macOS", "it runs on Linux with Debian's packages")
         return
     venv.ensure()
-    venv.install("zig", ["ziglang~=0.15.1", "lief~=1.0"])
+    venv.install("zig", ["ziglang~=0.15.1", darwin.LIEF])
     darwin.declare_metal(venv.PYTHON)
     commands = darwin.compile_commands(venv.PYTHON, project.HEADERS)
     objects = {path: _FOLDER / f"{index}-{path.name}.o" for index, path in enumerate(commands)}
