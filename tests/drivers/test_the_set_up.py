@@ -141,7 +141,7 @@ def test_a_small_bar_makes_an_upload_go_through_the_gpu():
             before = noop_kernel.state.submissions
             buffer.write(np.ones(1 << 20, "u1"))
             dev.synchronize()
-            print(noop_kernel.state.submissions - before)
+            print(noop_kernel.state.submissions - before, file=sys.stderr)  # the layer prints to stdout
     """
-    whole, small = (int(run_python(code, size).stdout.split()[-1]) for size in (1 << 40, 256 << 20))
+    whole, small = (int(run_python(code, size).stderr.split()[-1]) for size in (1 << 40, 256 << 20))
     assert whole == 0 and small > 0

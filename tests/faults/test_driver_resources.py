@@ -12,7 +12,11 @@ def requests_make_no_object(rig):
     for k in range(200):
         graph.run(request(k), out=out)
         check(out, k)
-    assert rig.driver.made() == before, (before, rig.driver.made())
+    after = rig.driver.made()
+    # Dawn makes another fence whenever it has not yet noticed that the last one is free.
+    if rig.dev.engine == "dawn":
+        assert after.pop("vkCreateFence") - before.pop("vkCreateFence") <= 2
+    assert after == before, (before, after)
 
 
 @scenario
