@@ -18,6 +18,7 @@ import submit
 from _harness import Report, Sampler, fastest, interleave, timed
 
 OURS, THEIRS = "gpulane", "CUDA Graphs"
+NVIDIA = 0x10DE
 # Floats in a request.
 SIZES = (1 << 10, 1 << 18)
 CHAINS = (1, 256)
@@ -57,12 +58,12 @@ def compare_chain(dev: gpulane.Device, report: Report, args: argparse.Namespace,
 
 def main() -> int:
     args = _setup.parser(__doc__).parse_args(namespace=submit.OPTIONS)
-    if not all(map(importlib.util.find_spec, ("torch", "triton"))):
-        print("This benchmark needs PyTorch with CUDA, and Triton.")
+    dev, report = _setup.open_device("cuda_graphs", args)
+    if dev.adapter.vendor_id != NVIDIA or not all(map(importlib.util.find_spec, ("torch", "triton"))):
+        report.note("Nothing was measured: this needs an NVIDIA GPU, PyTorch with CUDA, and Triton.")
         return 0
     import _cuda
 
-    dev, report = _setup.open_device("cuda_graphs", args)
     report.note(_cuda.open_gpu(dev.adapter.gpu_id or ""))
     for size in SIZES:
         compare_request(dev, report, args, size)
