@@ -152,6 +152,13 @@ def test_a_software_driver_that_does_not_load_is_reported_with_the_cause(machine
     assert "software-driver status" in said and "software-driver install" not in said
 
 
+def test_a_package_that_has_lost_its_relay_says_so():
+    code = "import gpulane._compute.dawn as dawn; dawn._RELAY = 'lost/libvulkan.so.1'"
+    result = run_python(f"{code}\n{COMPUTE}\ncompute()", check=False)
+    assert result.returncode == 1
+    assert "lost/libvulkan.so.1, which does not load" in result.stderr.splitlines()[-1]
+
+
 def test_an_installation_by_the_first_release_is_repaired_without_a_download(tmp_path):
     def library(path, source, *options):
         path.parent.mkdir(parents=True, exist_ok=True)
