@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shlex
-import signal
 import subprocess
 import sys
 import tempfile
@@ -113,9 +112,9 @@ def bench(
     options += f" -p {prompt} -n {decoded} -r 1 -t {os.cpu_count()} -o jsonl --progress"
     launcher = shlex.split(os.environ.get("GPULANE_TEST_LAUNCHER", ""))
     command = [*launcher, _prefix() / "bin" / "llama-bench", "-m", model, *options.split()]
-    log, marks_s, result = "", [], None
+    log, marks_s, result, expired = "", [], None, threading.Event()
     with psutil.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as child:
-        timer = threading.Timer(timeout_s, child.kill)
+        timer = threading.Timer(timeout_s, lambda: (expired.set(), child.kill()))
         timer.daemon = True
         timer.start()
         for line in child.stdout:  # its lines mark the timed run, so loading is left out of its CPU time too
@@ -125,7 +124,7 @@ def bench(
             if line.startswith("{"):
                 result = json.loads(line)
         timer.cancel()
-    if child.returncode == -signal.SIGKILL:
+    if expired.is_set():
         raise TimeoutError(f"llama-bench did not finish in {timeout_s} s")
     if not result or len(marks_s) != 2 or adapter_name not in result["gpu_info"]:
         sys.exit(f"llama-bench did not run on {adapter_name}:\n{log}")
