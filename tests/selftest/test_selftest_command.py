@@ -99,6 +99,12 @@ def test_it_passes_on_every_engine():
     assert report["discovery"]["schema_version"] and report["versions"]["numpy"] == np.__version__
 
 
+def test_opening_can_be_checked_alone():
+    report = selftest(*only("open"), status=0)
+    assert outcomes(report) == [("open", "passed")] * len(ENGINES)
+    assert tuple(report["adapters"]) == ENGINES
+
+
 def test_a_failure_is_that_checks_alone(at_start, tmp_path):
     options = [*only("crashes", "closes", "wrong", "rare", "right"), f"--engine={ENGINES[0]}"]
     file = tmp_path / "a new folder" / "report.json"

@@ -39,15 +39,15 @@ def run(
         timeout_s: How long one check may take.
         progress: Is told the name of each check as it starts.
     """
-    known = every_check()
-    _refuse_unknown((name.partition("/")[0] for name in only), list(known))
-    chosen = [known[name.partition("/")[0]] for name in only] or list(known.values())
+    on_device = {OPEN: True} | {name: check.on_device for name, check in every_check().items()}
+    chosen = [name.partition("/")[0] for name in only] or list(on_device)
+    _refuse_unknown(chosen, list(on_device))
     if engine is not None:
         engines = [values.choice("--engine", engine, ("vulkan", "dawn", "metal"))]
     else:
         engines = ["dawn", "metal"] if _core.has_metal() else ["vulkan", "dawn"]
-    targets: list[str | None] = [None] if any(not check.on_device for check in chosen) else []
-    targets += engines if any(check.on_device for check in chosen) else []
+    targets: list[str | None] = [None] if any(not on_device[name] for name in chosen) else []
+    targets += engines if any(on_device[name] for name in chosen) else []
 
     report = Report()
     for target in targets:
